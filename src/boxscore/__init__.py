@@ -1,0 +1,48 @@
+"""Evaluate object detectors in dataframes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxscore.accumulator import Accumulator
+    from boxscore.api import evaluate, read_detections, read_references
+    from boxscore.errors import InputError
+    from boxscore.evaluation import Evaluation, load
+    from boxscore.formats import Source
+    from boxscore.protocols import Protocol
+
+__all__ = [
+    "Accumulator",
+    "Evaluation",
+    "InputError",
+    "Protocol",
+    "Source",
+    "evaluate",
+    "load",
+    "read_detections",
+    "read_references",
+]
+
+# Names load on first use, so that `boxscore --help` does not wait for Polars.
+_MODULES = {
+    "Accumulator": "accumulator",
+    "Evaluation": "evaluation",
+    "InputError": "errors",
+    "Protocol": "protocols",
+    "Source": "formats",
+    "evaluate": "api",
+    "load": "evaluation",
+    "read_detections": "api",
+    "read_references": "api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'boxscore' has no attribute {name!r}")
+        return getattr(import_module(f"boxscore.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from boxscore.cli import main
+
+sys.exit(main())

@@ -1,0 +1,123 @@
+"""`evaluate`: from whatever the user has to an `Evaluation`."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from boxscore import formats
+from boxscore.errors import InputError
+from boxscore.evaluation import Evaluation
+from boxscore.formats.source import BoxFormat, Source, Units
+from boxscore.matching import Matcher
+from boxscore.metrics.summaries import match_for_summary
+from boxscore.misreadings import find_misreading
+from boxscore.protocols import AreaRange, Protocol
+from boxscore.tables import Options, Side, build_dataset
+
+Columns = str | Sequence[str] | None
+
+
+def evaluate(
+    references: Any,
+    detections: Any,
+    images: Any = None,
+    protocol: str | Protocol = "standard",
+    iou: float | Iterable[float] | None = None,
+    *,
+    max_detections: int | None = None,
+    sizes: Mapping[str, AreaRange] | None = None,
+    class_agnostic: bool | None = None,
+    classes: Any = None,
+    image_labels: Any = None,
+    hierarchy: Any = None,
+    subset: bool = False,
+    box_format: BoxFormat | None = None,
+    class_offset: int | None = None,
+    class_positions: bool | None = None,
+    reference_format: str | None = None,
+    reference_columns: Columns = None,
+    reference_box_format: BoxFormat | None = None,
+    reference_units: Units | None = None,
+    detection_format: str | None = None,
+    detection_columns: Columns = None,
+    detection_box_format: BoxFormat | None = None,
+    detection_units: Units | None = None,
+) -> Evaluation:
+    """Check the tables and match detections to references.
+
+    Each table is a path, a Polars DataFrame or LazyFrame, a pandas frame or an Arrow table.
+
+    Args:
+        references: One row a true box: `image`, `label` and a box; perhaps `crowd`, `ignore` and `area`.
+        detections: One row a predicted box: `image`, `label`, `score` and a box.
+        images: One row an image, with sizes or metadata to slice by; or a folder of pictures.
+        protocol: A protocol's name, or a `Protocol`.
+        iou: One or more IoU limits, in place of the protocol's.
+        max_detections: A cap on detections, in place of the protocol's.
+        sizes: Area ranges by name, in place of COCO's small, medium and large.
+        class_agnostic: Treat all classes as one.
+        classes: The name of each class id: a list, a mapping, a table, a names file or a data.yaml.
+        image_labels: The classes verified in each image, for Open Images.
+        hierarchy: The class hierarchy, for Open Images.
+        subset: Leave out the boxes of images that are not listed, rather than refuse them.
+        box_format: How a list column is written: "xyxy", "xywh" or "cxcywh".
+        class_offset: A number to add to the detections' class ids.
+        class_positions: The detections' class ids are places in the references' list of classes.
+        reference_format: The file format, where the path does not tell it. Likewise `detection_format`.
+        reference_columns: The fields of text without a header, such as "label,x1,y1,x2,y2". Likewise
+            `detection_columns`.
+        reference_box_format: Overrides what the file's format or column names say. Likewise
+            `detection_box_format`.
+        reference_units: "pixels" or "normalised", overriding the format. Likewise `detection_units`.
+
+    Raises:
+        InputError: An input cannot be used. The message names the file, the row and the cause.
+    """
+    changes = {"iou_limits": iou, "max_detections": max_detections, "sizes": sizes, "class_agnostic": class_agnostic}
+    rules = protocol if isinstance(protocol, Protocol) else Protocol.named(protocol)
+    if changes := {name: value for name, value in changes.items() if value is not None}:
+        rules = rules.replace(**changes)
+    options = Options(
+        images=None if images is None else formats.read_images(images),
+        classes=None if classes is None else formats.read_classes(classes),
+        image_labels=None if image_labels is None else formats.read_table(image_labels, "image labels"),
+        hierarchy=None if hierarchy is None else formats.read_hierarchy(hierarchy),
+        subset=subset,
+        lists=Side(box_format),
+        references=Side(reference_box_format, reference_units),
+        detections=Side(detection_box_format, detection_units),
+        class_offset=class_offset,
+        class_positions=class_positions,
+    )
+    truth = read_references(references, format=reference_format, columns=reference_columns)
+    found = read_detections(detections, truth, format=detection_format, columns=detection_columns)
+    return _evaluate(truth, found, options, rules)
+
+
+def read_references(path: Any, *, format: str | None = None, columns: Columns = None) -> Source:
+    """Read references once, to evaluate several sets of detections against them.
+
+    The result has `boxes`, and `images` and `classes` if the format lists them.
+    """
+    return formats.read_boxes(path, "references", format, columns)
+
+
+def read_detections(
+    path: Any, references: Source | None = None, *, format: str | None = None, columns: Columns = None
+) -> Source:
+    """Read detections. The references' class names help with formats that put them in file names."""
+    return formats.read_boxes(path, "detections", format, columns, references)
+
+
+def _evaluate(references: Source, detections: Source, options: Options, protocol: Protocol) -> Evaluation:
+    built = build_dataset(references, detections, options)
+    matcher = Matcher(built.dataset, protocol)
+    match_for_summary(matcher)
+    if (misreading := find_misreading(matcher, built, options)) is None:
+        return Evaluation(built.dataset, matcher)
+    if (references.format, detections.format) == ("yolo", "coco") and misreading.class_offset in (0, -1):
+        # Ultralytics has numbered classes both ways, so here either is ordinary.
+        return _evaluate(
+            references, detections, dataclasses.replace(options, class_offset=misreading.class_offset), protocol
+        )
+    raise InputError(misreading.message)

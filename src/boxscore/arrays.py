@@ -1,0 +1,124 @@
+"""Sorting and grouping of NumPy arrays, and the exact division that Polars lacks."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Bits = NDArray[np.uint64]
+
+
+class Sorted(NamedTuple):
+    rows: Integers
+    groups: Integers  # In the order of `rows`.
+
+
+def sort_rows(groups: Integers, values: Floats | None = None, ties: Integers | None = None) -> Sorted:
+    """Order rows by rising group, falling value, rising tie key, then position.
+
+    NumPy sorts plain integers several times faster than it finds any order, so the group, a coarse
+    value and the row number are packed into one word. Rows that the coarse value confuses are mended.
+    """
+    if ties is not None and not is_rising(ties):
+        tied = sort_rows(ties).rows
+        rows, groups = sort_rows(groups.take(tied), None if values is None else values.take(tied))
+        return Sorted(tied.take(rows), groups)
+    if len(groups) < 2 or (values is None and is_rising(groups)):
+        return Sorted(np.arange(len(groups)), groups)
+    row_bits, group_bits = (len(groups) - 1).bit_length(), int(groups.max()).bit_length()
+    value_bits = 0 if values is None else min(63 - row_bits - group_bits, 50)
+    word = np.uint32 if row_bits + group_bits + value_bits <= 32 else np.int64
+    keys = np.left_shift(groups, value_bits + row_bits, dtype=word, casting="unsafe")
+    if values is not None:
+        drop = _coarse_drop(values, value_bits)
+        keys |= np.left_shift(drop, row_bits, out=drop)
+    keys |= np.arange(len(groups), dtype=np.uint32)
+    keys.sort()
+    rows = np.bitwise_and(keys, (1 << row_bits) - 1, dtype=np.intp)
+    keys >>= row_bits
+    if values is not None:
+        _mend(rows, keys, values.take(rows))
+        keys >>= value_bits
+    return Sorted(rows, keys)
+
+
+def _coarse_drop(values: Floats, bits: int) -> Integers:
+    """How far each value lies below the highest, in 2**bits steps. Halving avoids overflow."""
+    drop = np.multiply(values, -0.5, dtype=np.float64)
+    drop -= drop.min()
+    drop *= (2**bits - 1) / max(drop.max(), 1e-200)
+    return drop.astype(np.int64)
+
+
+def _mend(rows: Integers, keys: Integers, values: Floats) -> None:
+    """Sort again, exactly and in place, each run of equal keys whose values are out of order."""
+    confused = keys[1:][(keys[1:] == keys[:-1]) & (values[1:] > values[:-1])]
+    confused = confused[run_starts(confused)]
+    first = np.searchsorted(keys, confused)
+    run, step = expand(np.searchsorted(keys, confused, side="right") - first)
+    places = first[run] + step
+    rows[places] = rows[places[np.lexsort((-values[places], run))]]
+
+
+def is_rising(values: Integers) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
+
+
+def run_starts(values: NDArray[Any]) -> Flags:
+    """Flag each element that differs from the one before it."""
+    starts = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def places_in_runs(starts: Flags) -> Integers:
+    """Number the elements from 0, afresh at each flagged start."""
+    places = np.arange(len(starts), dtype=np.uint32)
+    places -= np.maximum.accumulate(places * starts)
+    return places
+
+
+def inverse(order: Integers) -> Integers:
+    """Return where each row stands in an order."""
+    places = np.empty(len(order), dtype=np.uint32)
+    places[order] = np.arange(len(order), dtype=np.uint32)
+    return places
+
+
+def expand(counts: Integers) -> tuple[Integers, Integers]:
+    """Repeat each row number `counts` times, and number the repeats: [2, 1] gives [0, 0, 1], [0, 1, 0]."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts).take(rows)
+
+
+def together(rows: int, *jobs: Callable[[], Any]) -> list[Any]:
+    """Run jobs over this many rows side by side, if that pays. NumPy and Polars release the GIL."""
+    helpers = min(len(jobs), pl.thread_pool_size()) - 1
+    if rows < 50_000 or not helpers:
+        return [job() for job in jobs]
+    with ThreadPoolExecutor(helpers) as pool:
+        later = [pool.submit(job) for job in jobs[1:]]
+        # The caller works too: its heap is warm, while a new thread's must be paged in.
+        done = {0: jobs[0]()}
+        done |= {place: jobs[place]() for place in range(1, len(jobs)) if later[place - 1].cancel()}
+        return [done[place] if place in done else later[place - 1].result() for place in range(len(jobs))]
+
+
+def divide(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
+    """Divide with correct rounding.
+
+    Polars multiplies by the reciprocal when a denominator is constant, which turns 7/10 into
+    0.7000000000000001 and moves it past a recall point. Adding zeros makes it a full column.
+    """
+    return numerator / (denominator + numerator * 0.0)
+
+
+def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
+    """Divide two counts. An empty denominator gives null."""
+    return pl.when(denominator > 0).then(divide(numerator, denominator))

@@ -1,0 +1,141 @@
+"""`Evaluation`: one data set, matched once, and every question that can be put to it."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from boxscore import display, storage
+from boxscore.matching import Matcher
+from boxscore.metrics import outcomes, summaries, sweeps
+from boxscore.metrics.slices import By
+from boxscore.metrics.thresholds import Threshold
+from boxscore.notes import notes
+from boxscore.protocols import Protocol
+from boxscore.tables import Dataset
+
+
+class Evaluation:
+    """The result of `boxscore.evaluate` or `boxscore.load`.
+
+    Each table is a `polars.LazyFrame`. `by` is a column name or a list of them: `label`, `size`, any column
+    of the images, or any column of the references. Its columns come first and order the rows: classes by
+    id, sizes from the smallest, others rising. Whatever is undefined is null.
+    """
+
+    def __init__(self, dataset: Dataset, matcher: Matcher) -> None:
+        self._dataset = dataset  # As it was read. The matcher's has the protocol's changes.
+        self._matcher = matcher
+
+    @property
+    def protocol(self) -> Protocol:
+        return self._matcher.protocol
+
+    @property
+    def images(self) -> pl.DataFrame:
+        """One row an image, in rising order of id: `image` and any metadata."""
+        return self._dataset.images.clone()
+
+    @property
+    def classes(self) -> pl.DataFrame:
+        """One row a class: `label`, `id` and any metadata."""
+        return self._matcher.dataset.classes.clone()
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """The protocol's summary as a plain dict, with None where a figure is undefined."""
+        return self._summary.row(0, named=True)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What to know about the summary: the effect of a cap, and what was left out."""
+        return tuple(notes(self._dataset, self._matcher, next(iter(self.metrics.items()))))
+
+    def summary(self, by: By = None) -> pl.LazyFrame:
+        """One row a slice, one column a metric of the protocol."""
+        return summaries.summary(self._matcher, by)
+
+    def counts(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a slice: `tp`, `fp`, `fn`, `precision`, `recall` and `f1` where `score >= threshold`.
+
+        `threshold` is a number, a mapping by label, or a table with `label` and `threshold`.
+        """
+        return sweeps.counts(self._matcher, threshold, iou, by)
+
+    def sweep(self, thresholds: Iterable[float] | None = None, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """`counts` at each `threshold`, from the highest down. By default, at each score in the slice."""
+        return sweeps.sweep(self._matcher, thresholds, iou, by)
+
+    def pr_curve(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a judged detection, by class and falling score.
+
+        The columns are `label`, `score`, `recall`, `precision` and `interpolated_precision`, which is the
+        highest precision at that row or any later one.
+        """
+        return sweeps.pr_curve(self._matcher, iou, by)
+
+    def average_precision(self, by: By = None) -> pl.LazyFrame:
+        """One row a class and IoU limit: `label`, `iou` and `ap`, which is null without references."""
+        return summaries.average_precision(self._matcher, by)
+
+    def mean_average_precision(self, by: By = None) -> pl.LazyFrame:
+        """One row an IoU limit: `iou`, and `map`, the mean AP of the classes that have references."""
+        return summaries.mean_average_precision(self._matcher, by)
+
+    def outcomes(self, threshold: Threshold | None = None, iou: float = 0.5) -> pl.LazyFrame:
+        """One row a detection, in input order, and then one a missed reference.
+
+        The columns are `image`, `label`, `outcome` (tp, fp, fn, ignored or rejected), `reason`, `score`,
+        `iou`, the input rows `detection` and `reference`, both boxes, and the user's own columns. A false
+        positive shows the reference of its class that it overlaps most.
+        """
+        return outcomes.outcomes(self._matcher, threshold, iou)
+
+    def matches(self) -> pl.LazyFrame:
+        """One row an IoU limit and matched pair: `iou_limit`, `detection`, `reference`, `iou`, `outcome`.
+
+        Rows go by limit, class and falling score. The outcome is tp, or ignored.
+        """
+        return outcomes.matches(self._matcher)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the run as Parquet files, to a new or empty folder or over an earlier run."""
+        results = {
+            "summary": self._summary,
+            "average_precision": self.average_precision().collect(),
+            "matches": self.matches().collect(),
+        }
+        storage.save(Path(folder).expanduser(), self._dataset, self.protocol, results)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._title, display.text_table(self._summary), *map(display.printable, self.notes)])
+
+    def _repr_html_(self) -> str:
+        return display.html_summary(self._title, self._summary, self.notes)
+
+    @cached_property
+    def _summary(self) -> pl.DataFrame:
+        return self.summary().collect()
+
+    @property
+    def _title(self) -> str:
+        data = self._dataset
+        sizes = {
+            "image": data.images,
+            "class": data.classes,
+            "reference": data.references,
+            "detection": data.detections,
+        }
+        words = (
+            f"{len(table):,} {noun}{'' if len(table) == 1 else 'es' if noun == 'class' else 's'}"
+            for noun, table in sizes.items()
+        )
+        return f"Protocol {display.printable(str(self.protocol))}: {', '.join(words)}"
+
+
+def load(folder: str | os.PathLike[str]) -> Evaluation:
+    """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote."""
+    dataset, protocol = storage.load(Path(folder).expanduser())
+    return Evaluation(dataset, Matcher(dataset, protocol))

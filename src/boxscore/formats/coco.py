@@ -1,0 +1,87 @@
+"""COCO and LVIS JSON: a data set, or a list of results. Also JSON Lines."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from boxscore.errors import InputError, listing
+from boxscore.formats.json_files import parse_json
+from boxscore.formats.json_records import BOX_COLUMNS, read_records
+from boxscore.formats.source import LINE, Role, Source, no_boxes
+from boxscore.formats.text import read_text
+
+_KEYS = {"image_id": "image", "category_id": "label"}
+_ALWAYS_READ = (*_KEYS, "box", "score", "area", "iscrowd")
+_LVIS_LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
+
+
+def read_coco(path: Path, role: Role) -> Source:
+    return parse_json(path, lambda text: _read(text, path, role))
+
+
+def read_json_lines(path: Path, role: Role) -> Source:
+    """One record a line. With COCO's field names, the box is COCO's unless the user says otherwise."""
+    lines = pl.Series([read_text(path)]).str.split("\n").explode().str.strip_chars()
+    filled = (lines != "").arg_true()
+    # The line ends stay, so that a syntax error is reported on its own line.
+    text = (lines + pl.Series([""] * len(lines)).scatter(filled[:-1], ",")).str.join("\n").item()
+    source = parse_json(path, lambda text: _source(text, path, role, "record"), f"[{text}]".encode())
+    if len(source.boxes) != len(filled):
+        raise InputError(f"{path} must hold one JSON object a line.")
+    boxes = source.boxes.with_columns((filled + 1).alias(LINE))
+    return dataclasses.replace(source, boxes=boxes, format="table", row_name=None)
+
+
+def _read(text: memoryview, path: Path, role: Role) -> Source:
+    if re.match(rb"\s*\[", text):
+        return _source(text, path, role, "record")
+    try:
+        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except msgspec.ValidationError:
+        raise InputError(f"{path} is neither a COCO data set (an object) nor results (a list).") from None
+    if "annotations" not in parts:
+        raise InputError(f"{path} has no 'annotations', so it holds no COCO {role}. It has {listing(parts)}.")
+    images = _catalogue(parts.get("images"), f"{path}, image", {"id": "image", "file_name": "file"})
+    return dataclasses.replace(
+        _source(memoryview(parts["annotations"]), path, role, "annotation"),
+        images=None if images is None else images.drop(_LVIS_LISTS, strict=False),
+        classes=_catalogue(parts.get("categories"), f"{path}, category", {"name": "label"}),
+        image_labels=None if images is None else _image_labels(images),
+    )
+
+
+def _source(text: memoryview, path: Path, role: Role, row_name: str) -> Source:
+    boxes = read_records(text, f"{path}, {row_name}", _ALWAYS_READ)
+    if not len(boxes):
+        return Source(no_boxes(role), str(path), "coco", units="pixels")
+    if BOX_COLUMNS[0] not in boxes.columns or not set(_KEYS) <= set(boxes.columns):
+        # Not COCO's fields, so perhaps a table written as JSON records. Its columns' names will tell.
+        return Source(boxes, str(path), row_name=row_name)
+    return Source(_renamed(boxes, _KEYS), str(path), "coco", box_format="xywh", units="pixels", row_name=row_name)
+
+
+def _image_labels(images: pl.DataFrame) -> pl.DataFrame | None:
+    lists = [
+        images.select("image", label=name, status=pl.lit(status)).explode("label").drop_nulls()
+        for name, status in _LVIS_LISTS.items()
+        if isinstance(images.schema.get(name), pl.List)
+    ]
+    return pl.concat(lists, how="vertical_relaxed") if lists else None
+
+
+def _catalogue(text: msgspec.Raw | None, place: str, names: dict[str, str]) -> pl.DataFrame | None:
+    if text is None or bytes(text) == b"null":
+        return None
+    entries = read_records(memoryview(text), place, ("id", *_LVIS_LISTS))
+    if len(entries) and "id" not in entries.columns:
+        raise InputError(f"{place} 1: there is no 'id'.")
+    return _renamed(entries, names) if len(entries) else None
+
+
+def _renamed(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    """Give COCO's fields our names. A field of the user's that has such a name steps aside."""
+    names = {theirs: ours for theirs, ours in names.items() if theirs in table.columns}
+    return table.rename({ours: f"source_{ours}" for ours in names.values()} | names, strict=False)

@@ -1,0 +1,104 @@
+"""CSV and TSV as people and spreadsheets save them, and Open Images' flavour of CSV."""
+
+import csv
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from boxscore.errors import InputError, listing
+from boxscore.formats.columns import SPELLINGS, find_box, find_column, holds_ids, is_known, require_column
+from boxscore.formats.source import FILE, LINE, Role, Source, Units
+from boxscore.formats.text import read_text, typed
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # Lines.
+_PREDICTION_STRING = ("LabelName", "Score", "XMin", "YMin", "XMax", "YMax")
+
+
+def read_delimited(paths: Sequence[str], origin: str, role: Role, columns: Sequence[str] | None) -> Source:
+    table = read_cells(paths, columns)
+    listed = None
+    if name := find_column(table, ["PredictionString"], origin):
+        table = _unpack_predictions(table, name, origin)
+    elif (label := find_column(table, SPELLINGS["label"], origin)) and table[label].has_nulls():
+        # A row with an image and nothing of a box marks an image without boxes.
+        image = require_column(table, "image", origin)
+        parts = [label, *find_box(table, origin)[0], *filter(None, [find_column(table, SPELLINGS["score"], origin)])]
+        listed = table[image].drop_nulls().unique().to_frame("image") if role == "references" else None
+        table = table.remove(pl.all_horizontal(pl.col(parts).is_null()))
+    return Source(table, origin, images=listed, lists_every_image=False, units=_units(table))
+
+
+def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read files that have a header row, or else the given columns."""
+    tables, separators = zip(*(_read_one(Path(path), columns) for path in paths), strict=True)
+    table = pl.concat(tables, how="diagonal")
+    ids = [FILE, *filter(holds_ids, table.columns)]
+    return typed(table, ids, decimal_comma=";" in separators)
+
+
+def _read_one(path: Path, columns: Sequence[str] | None) -> tuple[pl.DataFrame, str]:
+    text = read_text(path)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    options = [
+        (number, separator, _cells(line, separator)) for number, line in enumerate(lines) for separator in _SEPARATORS
+    ]
+    number, separator, names = max(options, key=lambda option: sum(map(is_known, option[2])))
+    if columns:
+        has_header = sum(map(is_known, names)) > 2
+        separator = max(options, key=lambda option: len(option[2]))[1]
+        number, names = number if has_header else -1, list(columns)
+    elif not any(map(is_known, names)):
+        raise InputError(
+            f"{path} has no header row that names its columns (image, label, x1 and so on). Add one, or list "
+            "the fields with reference_columns or detection_columns (--reference-columns, --detection-columns)."
+        )
+    if twice := [name for place, name in enumerate(names) if is_known(name) and name in names[:place]]:
+        raise InputError(f"{path}, line {number + 1}: the column {twice[0]!r} appears twice.")
+
+    slots = {f"column_{place}": pl.String for place in range(len(names) + 1)}  # One spare, to notice overflow.
+    body = separator.join(slots) + "\n" + "".join(text.split("\n", number + 1)[number + 1 :])
+    try:
+        cells = pl.read_csv(body.encode(), separator=separator, schema=slots, truncate_ragged_lines=True)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path} is cut off or has an unclosed quote: {str(error).splitlines()[0][:200]}") from None
+    cells = cells.select(pl.all().str.strip_chars().replace("", None)).with_row_index(LINE, offset=number + 2)
+    *used, spare = slots
+    if len(long := cells.drop_nulls(spare)) and "..." not in names:
+        raise InputError(f"{path}, line {long[LINE][0]}: more fields than the {len(names)} columns {listing(names)}.")
+    kept = {
+        slot: name
+        for place, (slot, name) in enumerate(zip(used, names, strict=True))
+        if name not in ("", "_", "...", *names[:place])
+    }
+    is_blank = pl.all_horizontal(pl.col(list(kept)).is_null())
+    is_header = pl.all_horizontal(pl.col(slot).eq_missing(name) for slot, name in kept.items())
+    table = cells.remove(is_blank | is_header).select(*kept, LINE).rename(kept)
+    return table.with_columns(pl.lit(str(path)).alias(FILE)), separator
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    return []
+
+
+def _unpack_predictions(table: pl.DataFrame, name: str, origin: str) -> pl.DataFrame:
+    """The Open Images challenge packs all the detections of an image into one cell."""
+    width = len(_PREDICTION_STRING)
+    fields = table.with_columns(pl.col(name).cast(pl.String).fill_null("").str.extract_all(r"\S+"))
+    if len(broken := fields.filter(pl.col(name).list.len() % width != 0)):
+        raise InputError(f"{origin}, line {broken[LINE][0]}: {name} must repeat {', '.join(_PREDICTION_STRING)}.")
+    flat = fields.filter(pl.col(name).list.len() > 0).explode(name)
+    parts = pl.DataFrame({part: flat[name].gather_every(width, place) for place, part in enumerate(_PREDICTION_STRING)})
+    return flat.drop(name).gather_every(width).with_columns(typed(parts, ["LabelName"]))
+
+
+def _units(table: pl.DataFrame) -> Units | None:
+    """Open Images' boxes are normalised. Some tools borrow its header for pixels."""
+    is_open_images = {"LabelName", "XMax"} <= set(table.columns) and table["XMax"].dtype.is_numeric()
+    return "normalised" if is_open_images and (table["XMax"] <= 2).all() else None

@@ -1,0 +1,108 @@
+"""Choose the reader for a table or a path."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from boxscore.errors import InputError
+from boxscore.formats.coco import read_coco, read_json_lines
+from boxscore.formats.data_yaml import class_names, load_yaml, validation_files
+from boxscore.formats.delimited import read_delimited
+from boxscore.formats.fields import read_fields
+from boxscore.formats.files import NAMES_FILES, find_files, is_path, reading
+from boxscore.formats.frames import as_frame, read_parquet
+from boxscore.formats.lists import read_classes
+from boxscore.formats.pictures import read_pictures
+from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
+from boxscore.formats.voc_results import are_voc_results, read_voc_results
+from boxscore.formats.xml import read_xml
+from boxscore.formats.yolo import read_yolo
+
+
+def read_boxes(
+    given: Any,
+    role: Role,
+    named_format: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    references: Source | None = None,
+) -> Source:
+    if isinstance(given, Source):
+        return given
+    if not is_path(given):
+        table = as_frame(given, origin := f"the {role} table")
+        return Source(table if table.width else no_boxes(role), origin)
+    if isinstance(columns, str):
+        columns = [name.strip() for name in columns.split(",")]
+    with reading(given):
+        return _read_path(Path(given).expanduser(), role, named_format, columns, references)
+
+
+def _read_path(
+    path: Path, role: Role, named_format: str | None, columns: Sequence[str] | None, references: Source | None
+) -> Source:
+    (paths, kind), origin = find_files(path, named_format), str(path)
+    if not paths:
+        if role == "references":
+            raise InputError(f"{path} holds no files of boxes.")
+        return Source(no_boxes(role), origin)
+    if columns and kind not in ("csv", "yolo"):
+        raise InputError(f"{role[:-1]}_columns is for text without a header, and {path} names its own fields.")
+    match kind:
+        case "coco" | "jsonl":
+            reader = read_coco if kind == "coco" else read_json_lines
+            return _joined([reader(Path(each), role) for each in paths], origin)
+        case "parquet":
+            return read_parquet(paths, origin)
+        case "csv":
+            return read_delimited(paths, origin, role, columns)
+        case "xml":
+            return read_xml(paths, origin)
+        case "data-yaml":
+            return _read_data_yaml(path, role)
+    if columns:
+        return dataclasses.replace(read_fields(paths, origin, columns), classes=_names_beside(path))
+    if kind == "voc-results" or (named_format is None and role == "detections" and are_voc_results(paths, references)):
+        return read_voc_results(paths, origin)
+    if path.is_file() and named_format is None:
+        raise InputError(
+            f"{path} is one text file. Give its folder if it is one image's; else name its format (csv), or "
+            f"list its fields with {role[:-1]}_columns (--{role[:-1]}-columns), the image among them."
+        )
+    return read_yolo(paths, origin, role, _names_beside(path))
+
+
+def _names_beside(folder: Path) -> pl.DataFrame | None:
+    """Labelling tools leave the class names among the label files."""
+    return next((read_classes(folder / name) for name in NAMES_FILES if (folder / name).is_file()), None)
+
+
+def _read_data_yaml(path: Path, role: Role) -> Source:
+    settings = load_yaml(path)
+    labels, pictures = validation_files(settings, path)
+    if "kpt_shape" in settings:
+        source = dataclasses.replace(
+            read_fields(labels, str(path), ["label", "cx", "cy", "w", "h", "..."]), format="yolo", units="normalised"
+        )
+    else:
+        source = read_yolo(labels, str(path), role, None)
+    source = dataclasses.replace(source, classes=class_names(settings, path))
+    return dataclasses.replace(source, images=read_pictures(pictures), lists_every_image=True) if pictures else source
+
+
+def _joined(sources: list[Source], origin: str) -> Source:
+    """Join the parts of one list of results. Data sets number their images apart, so they cannot be joined."""
+    if len(sources) == 1:
+        return sources[0]
+    if any(source.images is not None or source.classes is not None for source in sources):
+        raise InputError(f"{origin} holds several COCO data sets. Give one of them.")
+    sources = [source for source in sources if len(source.boxes)] or sources[:1]
+    parts = [
+        (source.boxes if LINE in source.boxes.columns else source.boxes.with_row_index(LINE, 1)).with_columns(
+            pl.lit(source.origin).alias(FILE)
+        )
+        for source in sources
+    ]
+    return dataclasses.replace(sources[0], boxes=pl.concat(parts, how="diagonal_relaxed"), origin=origin)

@@ -1,0 +1,95 @@
+"""From a path, which may be a file, a folder or a pattern, to the files that it means and their format."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from boxscore.errors import InputError, listing
+
+SUFFIXES = {
+    "coco": (".json",),
+    "jsonl": (".jsonl", ".ndjson"),
+    "parquet": (".parquet", ".pq"),
+    "csv": (".csv", ".tsv"),
+    "xml": (".xml",),
+    "yolo": (".txt",),
+    "data-yaml": (".yaml", ".yml"),
+}
+FORMATS = (*SUFFIXES, "voc-results")
+NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels")
+_NOT_BOXES = re.compile(r"\.|(?:readme(?:\..*)?|license|classes|labelmap|notes)\.(?:txt|json)$", re.IGNORECASE)
+_FORMAT_OF = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
+
+
+def is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+@contextmanager
+def reading(given: object) -> Iterator[None]:
+    """Report a file that cannot be opened as bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or given}: {error.strerror or error}.") from None
+
+
+def find_files(path: Path, named_format: str | None) -> tuple[list[str], str]:
+    """Return the files in order of name, and their format. An empty folder is a YOLO folder without files."""
+    if named_format not in (None, *FORMATS):
+        raise InputError(f"Unknown format {named_format!r}. Choose from {listing(FORMATS)}.")
+    if path.is_file():
+        if (found := named_format or _FORMAT_OF.get(path.suffix.lower())) is None:
+            raise InputError(
+                f"The ending of {path} is none of {listing(_FORMAT_OF, 20)}. Save it so, or name its format."
+            )
+        return [str(path)], found
+    if path.is_dir():
+        files = files_in(path, _FORMAT_OF)
+    elif found_files := glob.glob(str(path), recursive=True):  # noqa: PTH207 (the pattern may be absolute)
+        files = sorted(file for file in found_files if not _NOT_BOXES.match(file.rpartition(os.sep)[2])) or found_files
+    else:
+        raise InputError(f"{path}: there is no such file or folder.")
+    by_format = defaultdict(list)
+    for file in files:
+        by_format[_FORMAT_OF.get(file[file.rfind(".") :].lower())].append(file)
+    for other in (None, "data-yaml"):
+        by_format.pop(other, None)
+    if named_format:
+        return by_format["yolo" if named_format == "voc-results" else named_format], named_format
+    if not by_format and (
+        files or any(not entry.name.startswith(".") and entry.name not in NAMES_FILES for entry in path.iterdir())
+    ):
+        raise InputError(f"{path} holds no files of boxes. Their endings are {listing(_FORMAT_OF, 20)}.")
+    ranked = sorted(by_format, key=lambda name: -len(by_format[name]))
+    if len(ranked) > 1 and len(by_format[ranked[0]]) <= 2 * len(by_format[ranked[1]]):
+        raise InputError(
+            f"{path} mixes the formats {listing(ranked)}. Name the format, or give a pattern such as *.xml."
+        )
+    return (by_format[ranked[0]], str(ranked[0])) if ranked else ([], "yolo")
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[str]:
+    """The folder's own files. Sub-folders may be other splits, so they are neither read nor passed over."""
+    files, nested = [], []
+    for root, folders, names in os.walk(folder, onerror=_raise):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        found = [name for name in names if name[name.rfind(".") :].lower() in suffixes and not _NOT_BOXES.match(name)]
+        if root == str(folder):
+            files = sorted(root + os.sep + name for name in found)
+        elif found and (not files or Path(found[0]).suffix == Path(files[0]).suffix):
+            nested.append(Path(root) / f"*{Path(found[0]).suffix}")
+    if nested:
+        raise InputError(
+            f"{folder} has files in sub-folders ({listing((str(each.parent) for each in nested), 4)}). Give one "
+            f"of those, or a pattern for all: {folder / '**' / nested[0].name}"
+        )
+    return files
+
+
+def _raise(error: OSError) -> None:
+    raise error

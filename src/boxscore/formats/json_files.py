@@ -1,0 +1,34 @@
+"""Open a JSON file, and word its syntax errors for the user."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from boxscore.errors import InputError
+
+Parsed = TypeVar("Parsed")
+
+
+def parse_json(path: Path, parse: Callable[[memoryview], Parsed], data: bytes | None = None) -> Parsed:
+    """Apply a parser that is built on msgspec to a file, or to `data` that came from it."""
+    text = np.fromfile(path, dtype=np.uint8).data if data is None else memoryview(data)
+    try:
+        try:
+            return parse(text)
+        except msgspec.DecodeError as error:
+            if "truncated" in str(error):
+                raise InputError(f"{path} is not valid JSON: it is empty or cut off (truncated).") from None
+            # Most detectors write Python's dialect, which has NaN and Infinity too.
+            return parse(memoryview(msgspec.json.encode(json.loads(bytes(text)))))
+    except json.JSONDecodeError as error:
+        hint = " If it has one record a line, name it .jsonl." if error.msg == "Extra data" else ""
+        place = f"{path}, line {error.lineno}, column {error.colno}"
+        raise InputError(f"{place}: not valid JSON ({error.msg}).{hint}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not valid JSON: the text is not UTF-8. Save it with UTF-8 encoding.") from None
+    except (RecursionError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None

@@ -1,0 +1,41 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+Role = Literal["references", "detections"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+Units = Literal["pixels", "normalised"]
+
+# Readers add these columns so that a message can point at the line.
+FILE, LINE = "@file", "@line"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Boxes as they were read, not yet checked, with the lists that came with them."""
+
+    boxes: pl.DataFrame
+    origin: str
+    format: str = "table"
+    images: pl.DataFrame | None = None  # `image`, and perhaps `file`, `width`, `height` and more.
+    classes: pl.DataFrame | None = None  # `id` and `label`, and perhaps more.
+    image_labels: pl.DataFrame | None = None  # `image`, `label`, `status`: present, absent or incomplete.
+    lists_every_image: bool = True  # False where an image without boxes may simply be missing.
+    box_format: BoxFormat | None = None  # Set where the file format fixes it; `units` likewise.
+    units: Units | None = None
+    row_name: str | None = None  # What the format calls a row, counted from 1.
+
+    def place(self, row: int) -> str:
+        """Say where a row of `boxes` came from."""
+        file = self.boxes[FILE][row] if FILE in self.boxes.columns else self.origin
+        if LINE in self.boxes.columns:
+            return f"{file}, {self.row_name or 'line'} {self.boxes[LINE][row]}"
+        return f"{file}, {self.row_name} {row + 1}" if self.row_name else f"{file}, row index {row}"
+
+
+def no_boxes(role: Role) -> pl.DataFrame:
+    numbers = ("score", "x1", "y1", "x2", "y2") if role == "detections" else ("x1", "y1", "x2", "y2")
+    return pl.DataFrame(schema={"image": pl.Int64, "label": pl.Int64} | dict.fromkeys(numbers, pl.Float64))

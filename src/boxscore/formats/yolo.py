@@ -1,0 +1,70 @@
+"""YOLO's label and prediction files: one an image, with normalised boxes or polygons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import expand
+from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
+from boxscore.formats.source import FILE, LINE, Role, Source
+from boxscore.formats.text import as_integers, stems
+
+_OTHER_LAYOUT = "For another layout, list the fields with {0}_columns (--{0}-columns). The line is"
+
+
+def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFrame | None) -> Source:
+    lines, hint = split_lines(paths), _OTHER_LAYOUT.format(role[:-1])
+    counts = lines["fields"].list.len().to_numpy().astype(np.int64)
+    fields = lines["fields"].explode()
+    numbers = fields.cast(pl.Float64, strict=False).to_numpy()
+    first = np.cumsum(counts) - counts
+    last = first + counts - 1
+
+    def refuse(broken: np.typing.NDArray[np.bool_], cause: str) -> None:
+        if broken.any():
+            refuse_lines(lines, pl.Series(broken), f"{cause}. {hint}")
+
+    refuse(counts < 5, "a YOLO line has a class and at least four numbers")
+    # After the class come pairs of coordinates, then perhaps a score, then perhaps a track id.
+    extras = 1 - counts % 2
+    columns = {}
+    if role == "detections":
+        tracked = (extras == 0) & (counts > 5) & (numbers[last] % 1 == 0)
+        refuse((extras == 0) & ~tracked, "there is no score; save the predictions with save_conf=True")
+        extras = np.where(tracked, 2, extras)
+        columns["score"] = score = numbers[last - tracked]
+        refuse((score < 0) | (score > 1), "YOLO's score comes last and lies between 0 and 1")
+        if tracked.any():
+            columns["track"] = pl.Series(np.where(tracked, numbers[last], np.nan), nan_to_null=True).cast(
+                pl.Int64, strict=False
+            )
+    elif (counts == 6).all() and len(counts):
+        columns["score"] = numbers[last]
+    else:
+        refuse(extras == 1, "a YOLO label is a class and a box, or a class and the x y pairs of a polygon")
+
+    box = np.array([numbers[first + place] for place in (1, 2, 3, 4)]).reshape(4, -1)
+    if len(polygons := np.flatnonzero(counts - extras > 5)):
+        polygon, point = expand((counts - extras)[polygons] // 2)
+        starts = np.flatnonzero(point == 0)
+        for axis in (0, 1):
+            along = numbers[first[polygons][polygon] + 1 + 2 * point + axis]
+            low, high = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
+            box[axis, polygons], box[axis + 2, polygons] = (low + high) / 2, high - low
+        with_flags = np.zeros(len(counts), dtype=bool)
+        with_flags[polygons] = (box[:2, polygons] + box[2:, polygons] / 2 == 2).any(axis=0)
+        refuse(with_flags, "these look like keypoints; give the columns 'label,cx,cy,w,h,...'")
+
+    images = stems(paths)
+    boxes = pl.DataFrame(
+        {
+            "image": images.gather(lines[FILE_INDEX]),
+            "label": as_integers(fields.gather(first)),
+            **dict(zip(("cx", "cy", "w", "h"), box, strict=True)),
+            **columns,
+            FILE: lines[FILE],
+            LINE: lines[LINE],
+        }
+    )
+    return Source(boxes, origin, "yolo", images.to_frame(), classes, lists_every_image=False, units="normalised")

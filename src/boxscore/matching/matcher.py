@@ -1,0 +1,134 @@
+"""Match a data set once, and on demand for any further IoU limit or scope."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from boxscore.arrays import Flags, Floats, Integers, sort_rows, together
+from boxscore.errors import InputError
+from boxscore.matching.greedy import take_in_order
+from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering
+from boxscore.matching.ranking import Ranking, rank_detections
+from boxscore.matching.scopes import Scope
+from boxscore.overlap import least_overlap, overlapping_pairs
+from boxscore.protocols import Protocol
+from boxscore.tables import Dataset, adapt
+
+_WORD = 64
+SPARE_PAIRS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """The pairs made in one scope at any of several IoU limits: parallel arrays, by rank."""
+
+    limits: tuple[float, ...]
+    rank: Integers
+    detection: Integers
+    reference: Integers
+    iou: Floats
+    taken: Integers  # One bit a limit.
+    hit: Flags  # Where taken, a true positive. Otherwise the detection is ignored.
+
+    def bit(self, limit: float) -> int:
+        return 1 << self.limits.index(limit)
+
+    def at(self, limit: float) -> Integers:
+        """The rows that are taken at one limit."""
+        return np.flatnonzero((self.taken & self.bit(limit)) != 0)
+
+
+class Matcher:
+    """A data set under a protocol, with every match made so far."""
+
+    def __init__(self, dataset: Dataset, protocol: Protocol) -> None:
+        self.dataset, self.protocol = adapt(dataset, protocol), protocol
+        self._made: dict[tuple[Scope, float], Matches] = {}
+        self._counted: dict[Scope, Flags] = {}
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return rank_detections(self.dataset, self.protocol)
+
+    def counted(self, scope: Scope) -> Flags:
+        """By reference: it is found, or else it is a false negative."""
+        if scope not in self._counted:
+            self._counted[scope] = scope.counted(self.dataset, self.protocol)
+        return self._counted[scope]
+
+    def liable(self, scope: Scope) -> Flags:
+        """By detection: it matches, or else it is a false positive."""
+        return self.ranking.liable & scope.holds(self.dataset.detections["box_area"].to_numpy(), self.protocol)
+
+    def matches(self, scope: Scope, limit: float) -> Matches:
+        self.match([scope], [limit])
+        return self._made[scope, limit]
+
+    def match(self, scopes: Sequence[Scope], limits: Sequence[float]) -> None:
+        """Make the missing matches of these scopes and limits together, which is far cheaper than apart."""
+        missing = [(scope, limit) for scope in scopes for limit in limits if (scope, limit) not in self._made]
+        if not missing:
+            return
+        scopes = list(dict.fromkeys(scope for scope, _ in missing))
+        limits = sorted({limit for _, limit in missing})
+        ranking, pairs = together(len(self.dataset.detections), lambda: self.ranking, lambda: self._pairs(limits[0]))
+        offering = Offering(pairs, ranking, self.dataset, self.protocol)
+        for some_limits in (tuple(limits[start : start + _WORD]) for start in range(0, len(limits), _WORD)):
+            step = _WORD // len(some_limits)
+            for start in range(0, len(scopes), step):
+                self._match_word(offering, scopes[start : start + step], some_limits)
+
+    def _pairs(self, at_least: float) -> pl.DataFrame:
+        references, detections = self.dataset.references, self.dataset.detections
+        most = SPARE_PAIRS + 4 * (len(references) + len(detections))
+        pairs = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1).collect()
+        if len(pairs) > most:
+            worst = detections["image_index"].gather(pairs["detection"]).mode()[0]
+            raise InputError(
+                f"More than {most:,} pairs of boxes overlap by {at_least:g} or more, many of them in image "
+                f"{self.dataset.images['image'][worst]!r}. Remove repeated boxes, or raise the lowest IoU limit."
+            )
+        return pairs
+
+    def _match_word(self, offering: Offering, scopes: Sequence[Scope], limits: tuple[float, ...]) -> None:
+        """Match up to 64 settings at once. Each scope has a run of bits, one a limit."""
+        lowest_bits = np.array([(1 << count) - 1 for count in range(len(limits) + 1)], dtype=np.uint64)
+        shifts = {scope: np.uint64(place * len(limits)) for place, scope in enumerate(scopes)}
+        reaching = np.bitwise_or.reduce([lowest_bits << shift for shift in shifts.values()])
+        counting = np.zeros(len(self.dataset.references), dtype=np.uint64)
+        for scope, shift in shifts.items():
+            counting |= self.counted(scope) * (lowest_bits[-1] << shift)
+
+        def match_part(part: Integers) -> list[NDArray[Any]]:
+            offers = offering.offers(part)
+            limits_reached = np.zeros(len(offers.iou), dtype=np.uint8)
+            for least in least_overlap(limits, self.protocol.geometry):
+                limits_reached += offers.iou >= least
+            counted, reusable = counting.take(offers.reference), offers.having(REUSABLE)
+            standing = (counted * offers.having(IF_COUNTED)) | (~counted * offers.having(IF_IGNORED))
+            taken = take_in_order(
+                offers.detection, offers.reference, reusable, reaching.take(limits_reached) & standing
+            )
+            made = np.flatnonzero(taken != 0)
+            columns = (offers.detection, offers.reference, offers.iou, taken, counted * ~reusable)
+            rank = self.ranking.rank.take(self.ranking.turn.take(offers.detection.take(made)))
+            return [rank, *(column.take(made) for column in columns)]
+
+        size = sum(map(len, offering.parts))
+        ranks, *columns = zip(*together(size, *(partial(match_part, part) for part in offering.parts)), strict=True)
+        order, rank = sort_rows(np.concatenate(ranks))
+        detection, reference, iou, taken, hit = together(size, *(partial(_gather, parts, order) for parts in columns))
+        narrow = np.min_scalar_type(lowest_bits[-1])
+        for scope, shift in shifts.items():
+            bits = (taken >> shift).astype(narrow) & narrow.type(lowest_bits[-1])
+            matches = Matches(limits, rank, detection, reference, iou, bits, (hit & (np.uint64(1) << shift)) != 0)
+            self._made |= {(scope, limit): matches for limit in limits}
+
+
+def _gather(parts: Sequence[NDArray[Any]], order: Integers) -> NDArray[Any]:
+    return np.concatenate(parts).take(order)

@@ -1,0 +1,74 @@
+"""The order in which detections are judged, and which of them a protocol sets aside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Flags, Integers, inverse, places_in_runs, run_starts, sort_rows
+from boxscore.protocols import Protocol
+from boxscore.tables import Dataset
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Two orders of the detections, both by falling score within their groups.
+
+    A rank is a place in the order by class, which curves follow. A turn is a place in the order by image
+    and class, which matching follows.
+    """
+
+    # By rank:
+    detection: Integers  # The row in the data set.
+    image_index: Integers
+    class_index: Integers
+    # By turn:
+    rank: Integers
+    # By row:
+    turn: Integers
+    depth: Integers  # How many detections under the same cap come before this one.
+    set_aside: dict[str, Flags]  # By reason: these neither match nor count.
+    kept: Flags
+    liable: Flags  # A kept detection that is a false positive unless it matches.
+
+
+def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
+    detections = dataset.detections
+    image, label, score = (detections[name].to_numpy() for name in ("image_index", "class_index", "score"))
+    order, ranked_label = sort_rows(label, score, ties=image if protocol.score_ties == "image" else None)
+    ranked_image = image.take(order)
+    rank, image_by_turn = sort_rows(ranked_image)
+    row_by_turn = order.take(rank)
+    turn = inverse(row_by_turn)
+
+    if protocol.cap_per == "image":
+        rows, images = sort_rows(image, score)
+        depth = places_in_runs(run_starts(images)).take(inverse(rows))
+    elif protocol.cap_per == "class":
+        depth = places_in_runs(run_starts(ranked_label)).take(inverse(order))
+    else:
+        depth = places_in_runs(run_starts(image_by_turn) | run_starts(label.take(row_by_turn))).take(turn)
+
+    set_aside = {}
+    if protocol.max_detections is not None:
+        set_aside["over_cap"] = depth >= protocol.max_detections
+    if protocol.drop_empty != "none":
+        set_aside["empty_box"] = detections["box_area"].to_numpy() <= 0
+    kept, incomplete = np.ones(len(order), dtype=bool), np.zeros(len(order), dtype=bool)
+    if protocol.verified_only:
+        set_aside["unverified_class"], incomplete = _verification(dataset)
+    for flags in set_aside.values():
+        kept &= ~flags
+    return Ranking(order, ranked_image, ranked_label, rank, turn, depth, set_aside, kept, kept & ~incomplete)
+
+
+def _verification(dataset: Dataset) -> tuple[Flags, Flags]:
+    """By detection: whether nobody looked for its class in its image, and whether not all were boxed."""
+    key = pl.col("image_index").cast(pl.Int64) * len(dataset.classes) + pl.col("class_index")
+    incomplete = pl.col("status") == "incomplete"
+    verified = pl.concat([dataset.references.select(key), dataset.image_labels.filter(~incomplete).select(key)])
+    flags = dataset.detections.select(
+        unverified=~key.is_in(verified.to_series().implode()),
+        incomplete=key.is_in(dataset.image_labels.filter(incomplete).select(key).to_series().implode()),
+    )
+    return flags["unverified"].to_numpy(), flags["incomplete"].to_numpy()

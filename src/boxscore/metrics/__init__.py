@@ -1,0 +1,1 @@
+"""Lazy aggregations over the match result."""

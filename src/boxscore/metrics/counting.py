@@ -1,0 +1,53 @@
+"""The counting core: running counts down a ranking, and the rates that follow from counts."""
+
+import polars as pl
+
+from boxscore.arrays import ratio
+
+_FIXED_ONE = 2.0**80
+
+
+def running(name: str, over: list[str] | None = None) -> pl.Expr:
+    """The total of a count so far. Rows come from the highest score down within each group."""
+    total = pl.col(name).cum_sum()
+    return total.over(over) if over else total
+
+
+def precision(tp: pl.Expr, fp: pl.Expr) -> pl.Expr:
+    return ratio(tp, tp + fp).alias("precision")
+
+
+def recall(tp: pl.Expr, references: pl.Expr) -> pl.Expr:
+    return ratio(tp, references).alias("recall")
+
+
+def with_rates(counts: pl.LazyFrame) -> pl.LazyFrame:
+    """Add `fn`, `precision`, `recall` and `f1` to a table of `tp`, `fp` and `references`."""
+    tp, fp, references = (pl.col(name).cast(pl.Int64) for name in ("tp", "fp", "references"))
+    f1 = ratio(2 * tp, tp + fp + references)
+    return counts.with_columns(tp, fp, precision(tp, fp), recall(tp, references), fn=references - tp, f1=f1)
+
+
+def envelope() -> pl.Expr:
+    """The highest precision at this row or any later one."""
+    return pl.col("precision").cum_max(reverse=True)
+
+
+def to_fixed_point(values: pl.Expr) -> pl.Expr:
+    """Integers add up the same in any order. Polars adds floats in an order that depends on its threads."""
+    return (values * _FIXED_ONE).cast(pl.Int128)
+
+
+def from_fixed_point(total: pl.Expr, count: pl.Expr) -> pl.Expr:
+    return ratio(total.cast(pl.Float64), count * _FIXED_ONE)
+
+
+def steady_mean(table: pl.LazyFrame, values: dict[str, pl.Expr], rows: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """Add to `rows` the mean of each value over the table's rows with the same keys, leaving out nulls."""
+    totals = (
+        table.select(*keys, **{name: to_fixed_point(value) for name, value in values.items()})
+        .group_by(keys)
+        .agg(pl.all().sum(), pl.all().count().name.suffix(" count"))
+    )
+    means = {name: from_fixed_point(pl.col(name), pl.col(f"{name} count")) for name in values}
+    return rows.join(totals, on=keys, how="left").with_columns(**means)

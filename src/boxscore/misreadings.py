@@ -1,0 +1,175 @@
+"""Tell a misread input from a bad model: when little matches, see whether another reading matches far more."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Floats, Integers
+from boxscore.formats.source import BoxFormat
+from boxscore.matching import Matcher, Scope
+from boxscore.overlap import overlapping_pairs
+from boxscore.tables import Dataset, Options, Side
+from boxscore.tables.boxes import GEOMETRY, corners
+from boxscore.tables.build import Built
+from boxscore.tables.ids import UNKNOWN, positions
+from boxscore.tables.units import image_sizes, looks_normalised
+
+_FAR_BETTER = 3
+_SAMPLE_BOXES = 4_000
+_WORDS = {"xyxy": "corners", "xywh": "a top left and a size", "cxcywh": "a centre and a size"}
+
+
+class Misreading(NamedTuple):
+    message: str
+    class_offset: int | None = None  # Set if a plain shift of the class ids mends it.
+
+
+class _Reading(NamedTuple):
+    references: pl.DataFrame
+    detections: pl.DataFrame
+    baseline: pl.DataFrame  # The same detections as they were read.
+    suspicious: bool  # Something besides the matches speaks for this reading, so fewer of them will do.
+    misreading: Misreading
+
+
+def find_misreading(matcher: Matcher, built: Built, options: Options) -> Misreading | None:
+    """Good input costs two counts. An option that the user has set is never questioned."""
+    dataset = built.dataset
+    possible = min(len(dataset.references), len(dataset.detections))
+    matches = matcher.matches(Scope(), limit := matcher.protocol.iou_limits[0])
+    little = _quality(matches.iou[matches.at(limit)]) * _FAR_BETTER <= possible
+    renumbered = [] if matcher.protocol.class_agnostic else list(_renumberings(built, options, little))
+    if not possible or not (little or renumbered):
+        return None
+    if little and (misreading := _mixed_units(dataset, options)):
+        return misreading
+
+    references, detections = _sample(dataset)
+    readings = [_renumbered(references, detections, *each) for each in renumbered]
+    if little:
+        readings += _box_readings(references, detections, built, options)
+    if little and built.detection_format == "yolo" and options.detections == Side():
+        readings.append(_score_first(references, detections, dataset))
+    best, most = None, 0.0
+    for reading in readings:
+        found = _best_overlaps(reading.references, reading.detections)
+        enough = max(3 if reading.suspicious else 8, min(len(references), len(reading.baseline)) / 10)
+        if len(found) < enough or (quality := _quality(found)) <= most:
+            continue
+        if quality >= _FAR_BETTER * _quality(_best_overlaps(references, reading.baseline)):
+            best, most = reading.misreading, quality
+    return best
+
+
+def _quality(iou: Floats) -> float:
+    return float(np.count_nonzero(iou >= 0.5) + np.count_nonzero(iou >= 0.75)) / 2
+
+
+def _best_overlaps(references: pl.DataFrame, detections: pl.DataFrame) -> Floats:
+    pairs = overlapping_pairs(references.filter(~pl.col("crowd")), detections, 0.5)
+    return pairs.group_by("reference").agg(pl.col("iou").max()).collect()["iou"].to_numpy()
+
+
+def _sample(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The boxes of images spread over those that have both kinds."""
+    sides = (dataset.references, dataset.detections)
+    counts = [np.bincount(side["image_index"].to_numpy(), minlength=len(dataset.images)) for side in sides]
+    images = np.flatnonzero(counts[0] * counts[1])
+    chosen = pl.Series(images[:: 1 + counts[0][images].sum() // _SAMPLE_BOXES], dtype=pl.UInt32).implode()
+    references, detections = (side.filter(pl.col("image_index").is_in(chosen)) for side in sides)
+    return references.head(_SAMPLE_BOXES), detections.top_k(25 * _SAMPLE_BOXES, by=["score", "row"])
+
+
+def _mixed_units(dataset: Dataset, options: Options) -> Misreading | None:
+    sides = {"reference": dataset.references, "detection": dataset.detections}
+    small = [name for name, side in sides.items() if looks_normalised({c: side[c].to_numpy() for c in GEOMETRY})]
+    if len(small) != 1 or not dataset.in_pixels or getattr(options, f"{small[0]}s").units:
+        return None
+    if min(side["x2"].to_numpy().max() for name, side in sides.items() if name not in small) < 4:
+        return None
+    name = small[0]
+    return Misreading(
+        f"Almost nothing matches: the {name}s all lie between 0 and 1, so they look normalised, and the other "
+        f"side is in pixels. Set {name}_units='normalised' (--{name}-units normalised), or 'pixels' if they are."
+    )
+
+
+def _box_readings(
+    references: pl.DataFrame, detections: pl.DataFrame, built: Built, options: Options
+) -> Iterator[_Reading]:
+    sides = (("reference", references, options.references), ("detection", detections, options.detections))
+    for (name, boxes, own), used in zip(sides, built.box_formats, strict=True):
+        low, high = boxes.select("x1", "y1").to_numpy().T, boxes.select("x2", "y2").to_numpy().T
+        first, second = {"xyxy": (low, high), "xywh": (low, high - low), "cxcywh": ((low + high) / 2, high - low)}[used]
+        for other in get_args(BoxFormat):
+            if own.box_format or other == used or (corners(first, second, other)[2] < 0).any():
+                continue
+            read = _with_boxes(boxes, first, second, other)
+            message = (
+                f"Almost nothing matches, but much does if the {name}s hold {_WORDS[other]} ({other}) rather than "
+                f"{_WORDS[used]} ({used}). Set their box format: {name}_box_format={other!r} "
+                f"(--{name}-box-format {other}), or {used!r} if they are right as they are."
+            )
+            pair = (read, detections) if name == "reference" else (references, read)
+            yield _Reading(*pair, detections, "xyxy" in (used, other), Misreading(message))
+
+
+def _score_first(references: pl.DataFrame, detections: pl.DataFrame, dataset: Dataset) -> _Reading:
+    """Six fields are YOLO's label, box and score. Other tools write the score before the box."""
+    size = np.array(image_sizes(dataset.images, detections["image_index"].to_numpy())) if dataset.in_pixels else 1.0
+    low, high = (detections.select(names).to_numpy().T / size for names in (["x1", "y1"], ["x2", "y2"]))
+    fields = [*(low + high) / 2, *(high - low), detections["score"].to_numpy()]
+    read = _with_boxes(detections, np.array(fields[1:3]) * size, np.array(fields[3:]) * size, "cxcywh")
+    message = (
+        "Almost nothing matches, but much does if the score comes before the box. Set detection_columns="
+        "'label,score,cx,cy,w,h' (--detection-columns), or 'label,cx,cy,w,h,score' if it comes last."
+    )
+    return _Reading(references, read, detections, True, Misreading(message))
+
+
+def _with_boxes(boxes: pl.DataFrame, first: Floats, second: Floats, box_format: BoxFormat) -> pl.DataFrame:
+    low, high, size = corners(first, second, box_format)
+    return boxes.with_columns(**dict(zip(GEOMETRY, (*low, *high, size[0] * size[1]), strict=True)))
+
+
+def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tuple[Integers, bool, Misreading]]:
+    """Other numberings of the detections' classes: each class's new index, and whether more become known.
+
+    Counting 80 classes from 1 where COCO's ids have gaps gets the first eleven right, so a numbering that
+    explains every unknown class is tried even when much matches.
+    """
+    applied, listed, ids = built.numbering.offset, built.numbering.listed, built.dataset.classes["id"]
+    if applied is None or options.class_offset is not None or options.class_positions is not None:
+        return
+    if not (little or len(listed) < len(ids)) or not ids.dtype.is_integer() or ids.has_nulls():
+        return
+    used = np.flatnonzero(np.bincount(built.dataset.detections["class_index"].to_numpy()))
+    unknown_now = np.setdiff1d(used, listed).size
+    for by_position, shift in ((False, 1), (False, -1), (True, 0), (True, -1)):
+        known = pl.Series(np.arange(len(listed))) if by_position else ids.gather(listed)
+        index = np.append(listed, UNKNOWN).take(positions(ids.cast(pl.Int64, strict=False) + shift, known), mode="clip")
+        unknown, offset = np.count_nonzero(index[used] == UNKNOWN), applied + shift
+        if not (little or unknown == 0 < unknown_now):
+            continue
+        setting, flag = f"class_offset={offset}", f"--class-offset={offset}"
+        cause = "are shifted by one against the references'"
+        if by_position:
+            setting, flag = f"class_positions=True, {setting}", f"--class-positions {flag}"
+            cause = f"count the references' classes from {-offset}, with an offset from their ids"
+        message = (
+            f"Far more boxes match if the detections' class ids {cause}. Set {setting} ({flag}), "
+            f"or class_offset={applied} if they are right as they are."
+        )
+        yield index, bool(unknown < unknown_now), Misreading(message, None if by_position else offset)
+
+
+def _renumbered(
+    references: pl.DataFrame, detections: pl.DataFrame, index: Integers, suspicious: bool, misreading: Misreading
+) -> _Reading:
+    """Only the detections whose class changes can tell the two numberings apart."""
+    new = pl.lit(pl.Series(index, dtype=pl.UInt32)).gather(pl.col("class_index"))
+    changed = detections.filter(new != pl.col("class_index"))
+    moved = changed.with_columns(class_index=new).filter(pl.col("class_index") != UNKNOWN)
+    return _Reading(references, moved, changed, suspicious, misreading)

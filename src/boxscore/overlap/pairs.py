@@ -1,0 +1,99 @@
+"""Join detections to the references of their image and class, and measure each pair's overlap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Floats, divide
+from boxscore.overlap.grid import Grid, is_crowded
+from boxscore.overlap.reach import AXES, core, extent
+from boxscore.protocols import Geometry
+
+ANY_OVERLAP = 1e-30
+_TINY = 1e-300  # Stands in for an empty union, so that two empty boxes have IoU 0.
+
+
+def overlapping_pairs(
+    references: pl.DataFrame, detections: pl.DataFrame, at_least: float, geometry: Geometry = "continuous"
+) -> pl.LazyFrame:
+    """Return a row for each pair of one image and class that overlaps by `at_least`, in no set order.
+
+    The columns are `detection` and `reference`, which are row numbers, and `iou`. The join carries only
+    enough to tell whether a pair can qualify; the few that can then fetch their boxes.
+    """
+    classes = max(int(side["class_index"].to_numpy().max(initial=0)) for side in (references, detections)) + 1
+    key = pl.col("image_index").cast(pl.Int64) * classes + pl.col("class_index")
+    trim = min(at_least, 0.5)
+    left = detections.lazy().with_row_index("detection").with_columns(key=key)
+    right = references.lazy().with_row_index("reference").with_columns(key=key)
+    conditions = []
+    if at_least > 0:
+        ours, theirs = {}, {}
+        for axis in AXES:
+            low, high = f"core_{axis}1", f"core_{axis}{1 if trim == 0.5 else 2}"
+            ours[low], ours[high] = core(axis, trim, geometry)
+            theirs[f"from_{axis}"], theirs[f"to_{axis}"] = extent(axis, geometry)
+            conditions += [pl.col(high) >= pl.col(f"from_{axis}"), pl.col(low) <= pl.col(f"to_{axis}")]
+        # Rounding to float32 keeps every true comparison true, and halves what the join moves.
+        left = left.with_columns(edge.cast(pl.Float32).alias(name) for name, edge in ours.items())
+        right = right.with_columns(edge.cast(pl.Float32).alias(name) for name, edge in theirs.items())
+        if is_crowded(references, detections, classes):
+            grid = Grid.fit(references, detections, trim, geometry)
+            left, right = grid.detections(left), grid.references(right)
+            conditions += grid.first_meeting()
+    joined = left.join(right, on="key", suffix="_reference", build_side="force_right")
+    near = joined.filter(*conditions or [pl.lit(True)])
+    measured = measure(near.select("detection", "reference"), references, detections, geometry)
+    return measured.filter(pl.col("iou") >= least_overlap([at_least], geometry)[0])
+
+
+def least_overlap(limits: Sequence[float], geometry: Geometry) -> Floats:
+    """The lowest IoU that reaches each limit. As in COCO, a limit of 1 allows for rounding."""
+    return np.minimum(limits, 1 - 1e-10).astype(np.float32 if geometry == "float32" else np.float64).astype(float)
+
+
+def measure(
+    pairs: pl.LazyFrame, references: pl.DataFrame, detections: pl.DataFrame, geometry: Geometry
+) -> pl.LazyFrame:
+    """Add `iou` to pairs of row numbers. For a crowd, it is the share of the detection inside it.
+
+    The order of operations is the official tools', so an IoU exactly on a limit falls on the same side.
+    """
+    dtype = pl.Float32 if geometry == "float32" else pl.Float64
+    box = ["x1", "y1", "x2", "y2", *["box_area"] * (geometry == "continuous")]
+    fetched = {
+        f"{side}.{name}": pl.lit(table[name]).gather(pl.col(side)).cast(dtype)
+        for side, table in (("detection", detections), ("reference", references))
+        for name in box
+    }
+
+    def area(side: str) -> pl.Expr:
+        if geometry == "continuous":
+            return pl.col(f"{side}.box_area")
+        width, height = (length(pl.col(f"{side}.{axis}1"), pl.col(f"{side}.{axis}2")) for axis in AXES)
+        return width * height
+
+    def length(low: pl.Expr, high: pl.Expr) -> pl.Expr:
+        return high - low + 1 if geometry == "inclusive" else high - low
+
+    width, height = (
+        length(
+            pl.max_horizontal(f"detection.{axis}1", f"reference.{axis}1"),
+            pl.min_horizontal(f"detection.{axis}2", f"reference.{axis}2"),
+        ).clip(0)
+        for axis in AXES
+    )
+    shared = pl.col("shared")
+    union = area("detection") + area("reference") - shared
+    if references["crowd"].any():
+        union = (
+            pl.when(pl.lit(references["crowd"]).gather(pl.col("reference"))).then(area("detection")).otherwise(union)
+        )
+    iou = divide(shared, union + 1e-7 if geometry == "float32" else union.clip(_TINY))
+    return (
+        pairs.with_columns(**fetched)
+        .with_columns(shared=width * height)
+        .with_columns(iou=iou.cast(pl.Float64))
+        .drop("shared", *fetched)
+    )

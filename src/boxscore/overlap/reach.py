@@ -1,0 +1,34 @@
+"""The cheap test that a pair must pass before its IoU is worth measuring.
+
+A reference that covers a share of a detection reaches the detection's core: what is left after trimming
+that share from each side. From a share of 0.5 up, the core is the detection's centre.
+"""
+
+import polars as pl
+
+from boxscore.protocols import Geometry
+
+AXES = ("x", "y")
+_ROUNDING_MARGIN = 0.01  # As a share of the reference's side.
+
+
+def core(axis: str, trim: float, geometry: Geometry) -> tuple[pl.Expr, pl.Expr]:
+    """The two edges of a detection's core."""
+    low, high = _edges(axis, geometry)
+    centre = (low + high) * 0.5
+    if trim == 0.5:
+        return centre, centre
+    radius = (high - low) * (0.5 - trim)
+    return centre - radius, centre + radius
+
+
+def extent(axis: str, geometry: Geometry) -> tuple[pl.Expr, pl.Expr]:
+    """The two edges of a reference, widened so that rounding loses no pair."""
+    low, high = _edges(axis, geometry)
+    margin = (high - low) * _ROUNDING_MARGIN
+    return low - margin, high + margin
+
+
+def _edges(axis: str, geometry: Geometry) -> tuple[pl.Expr, pl.Expr]:
+    high = pl.col(f"{axis}2")
+    return pl.col(f"{axis}1"), high + 1 if geometry == "inclusive" else high

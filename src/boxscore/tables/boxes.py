@@ -1,0 +1,108 @@
+"""Check one side's boxes, and write them all one way: as corners and an area."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from boxscore.arrays import Floats, together
+from boxscore.errors import InputError, listing
+from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
+from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source
+from boxscore.tables.ids import Coded
+from boxscore.tables.values import Inspection
+
+GEOMETRY = ("x1", "y1", "x2", "y2", "box_area")
+_LARGEST_COORDINATE = 1e18
+_ROWS_IN_CACHE = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """One side after its checks. Each part has the source's rows, in its order."""
+
+    source: Source
+    images: Coded
+    labels: Coded
+    values: dict[str, NDArray[Any]]  # `GEOMETRY`; then score, or area, crowd and ignore.
+    user_columns: pl.DataFrame
+    box_format: BoxFormat
+    from_list: bool  # The box was one list column, whose name does not give its format.
+
+
+def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Boxes:
+    """Check a source, reporting every broken rule together.
+
+    `list_format` says how a list column is written; `forced_format` overrides what the source says too.
+    """
+    table, origin = source.boxes, source.origin
+    image, label = (require_column(table, meaning, origin) for meaning in ("image", "label"))
+    box, spelled_format = find_box(table, origin)
+    if (box_format := forced_format or spelled_format or list_format or source.box_format) is None:
+        raise InputError(
+            f"{origin}: the column {box[0]!r} does not say how its four numbers are written. "
+            f"Set box_format (--box-format) to one of {listing(get_args(BoxFormat))}."
+        )
+    used = [image, label, *box, FILE, LINE]
+
+    inspection = Inspection(source)
+    ids = [inspection.ids(image, "image"), inspection.ids(label, "label")]
+    values: dict[str, NDArray[Any]] = {}
+    if role == "detections":
+        used.append(name := require_column(table, "score", origin))
+        values["score"] = inspection.numbers(name, keep_precision=True)
+        inspection.forbid(~np.isfinite(values["score"]), "the score is missing or not a finite number", name)
+    codable = [column.drop_nulls() if column.has_nulls() else column for column in ids]
+    geometry, images, labels = together(
+        len(table), partial(_geometry, inspection, box, box_format), *(partial(Coded.of, each) for each in codable)
+    )
+    if role == "references":
+        values |= _reference_fields(inspection, geometry["box_area"])
+    inspection.close()
+    user_columns = pl.DataFrame([table[name] for name in table.columns if name not in used])
+    return Boxes(source, images, labels, geometry | values, user_columns, box_format, spelled_format is None)
+
+
+def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxFormat) -> dict[str, Floats]:
+    parts = [inspection.numbers(name) for name in box] if len(box) == 4 else inspection.four_numbers(box[0])
+    geometry = np.empty((len(GEOMETRY), len(parts[0])))
+    finite, negative = np.empty((2, len(parts[0])), dtype=bool)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for start in range(0, len(finite), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            numbers = np.stack([part[rows] for part in parts])
+            corner, other, size = corners(numbers[:2], numbers[2:], box_format)
+            geometry[:2, rows], geometry[2:4, rows] = corner, other
+            # From the stated sides: rebuilt from corners, the last bits would differ from COCO's.
+            geometry[4, rows] = size[0] * size[1]
+            negative[rows] = (size < 0).any(axis=0)
+            finite[rows] = (np.abs(numbers) < _LARGEST_COORDINATE).all(axis=0)
+    inspection.forbid(~finite, "the box is not four finite numbers", *box)
+    inverted = " (inverted corners, or sizes where corners belong)" if box_format == "xyxy" else ""
+    inspection.forbid(negative & finite, f"the box has a negative width or height{inverted}", *box)
+    return dict(zip(GEOMETRY, geometry, strict=True))
+
+
+def corners(first: Floats, second: Floats, box_format: BoxFormat) -> tuple[Floats, Floats, Floats]:
+    """From a box's first and second pair of numbers to its top left, bottom right and size."""
+    if box_format == "xyxy":
+        return first, second, second - first
+    top_left = first - second / 2 if box_format == "cxcywh" else first
+    return top_left, top_left + second, second
+
+
+def _reference_fields(inspection: Inspection, box_area: Floats) -> dict[str, NDArray[Any]]:
+    table, origin = inspection.source.boxes, inspection.source.origin
+    area = box_area
+    if name := find_column(table, SPELLINGS["area"], origin):
+        stated = inspection.optional_numbers(name, "the area is not a number")
+        inspection.forbid((stated < 0) | np.isinf(stated), "the area is negative or infinite", name)
+        area = np.where(np.isnan(stated), box_area, stated)
+    flags = dict.fromkeys(("crowd", "ignore", "difficult"), np.zeros(len(area), dtype=bool))
+    for meaning in flags:
+        if name := find_column(table, SPELLINGS[meaning], origin):
+            flags[meaning] = inspection.flags(name)
+    return {"area": area, "crowd": flags["crowd"], "ignore": flags["ignore"] | flags["difficult"]}

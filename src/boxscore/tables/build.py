@@ -1,0 +1,79 @@
+"""From two sources to one data set."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore.errors import InputError
+from boxscore.formats.columns import SPELLINGS, find_column
+from boxscore.formats.source import BoxFormat, Source
+from boxscore.tables.boxes import Boxes, check_boxes
+from boxscore.tables.classes import Numbering, link_classes
+from boxscore.tables.dataset import Dataset
+from boxscore.tables.ids import UNKNOWN
+from boxscore.tables.images import link_images
+from boxscore.tables.options import Options
+from boxscore.tables.units import in_common_units
+from boxscore.tables.verified import index_hierarchy, index_image_labels, labels_mentioned, read_image_labels
+
+
+class Built(NamedTuple):
+    dataset: Dataset
+    box_formats: tuple[BoxFormat, BoxFormat]  # How the references and the detections were read.
+    detection_format: str
+    numbering: Numbering
+
+
+def build_dataset(references: Source, detections: Source, options: Options) -> Built:
+    _refuse_swapped(references, detections)
+    sides = _check_sides(references, detections, options)
+    image_labels = read_image_labels(references, options)
+    images, image_indices = link_images(*sides, options)
+    classes, class_indices, numbering = link_classes(*sides, options, labels_mentioned(image_labels, options))
+    values, in_pixels = in_common_units(sides, images, image_indices, options)
+    tables = [
+        pl.DataFrame({"row": np.arange(len(image), dtype=np.uint32), "image_index": image, "class_index": label, **own})
+        for own, image, label in zip(values, image_indices, class_indices, strict=True)
+    ]
+    dataset = Dataset(
+        images=images,
+        classes=classes,
+        references=tables[0],
+        detections=tables[1],
+        reference_columns=sides[0].user_columns,
+        detection_columns=sides[1].user_columns,
+        image_labels=index_image_labels(image_labels, images, classes),
+        hierarchy=index_hierarchy(options.hierarchy, classes),
+        in_pixels=in_pixels,
+    )
+    if options.subset:
+        kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
+        dataset = dataset.with_references(kept[0]).with_detections(kept[1])
+    return Built(dataset, (sides[0].box_format, sides[1].box_format), detections.format, numbering)
+
+
+def _check_sides(references: Source, detections: Source, options: Options) -> tuple[Boxes, Boxes]:
+    """`box_format` is for the list columns of tables. Failing those, it is for the detections' JSON."""
+    listed = options.lists.box_format
+    first = check_boxes(
+        references, "references", listed if references.format == "table" else None, options.references.box_format
+    )
+    is_spent = first.from_list and references.format == "table" and detections.format != "table"
+    second = check_boxes(detections, "detections", None if is_spent else listed, options.detections.box_format)
+    if listed not in (None, first.box_format, second.box_format):
+        raise InputError(
+            "box_format is for a list column, and these inputs state their own format. To override one, "
+            "set detection_box_format (--detection-box-format) or reference_box_format."
+        )
+    return first, second
+
+
+def _refuse_swapped(references: Source, detections: Source) -> None:
+    scored = [find_column(side.boxes, SPELLINGS["score"], side.origin) for side in (references, detections)]
+    results_first = references.format == "coco" and references.images is None and detections.images is not None
+    if not scored[1] and (scored[0] or results_first):
+        raise InputError(
+            f"The arguments look swapped: {references.origin} looks like detections, and {detections.origin} "
+            "has no scores. Give the references first."
+        )

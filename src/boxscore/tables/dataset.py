@@ -1,0 +1,43 @@
+"""The checked tables that every later stage reads."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Self
+
+import polars as pl
+
+IMAGE_LABELS = pl.Schema({"image_index": pl.UInt32, "class_index": pl.UInt32, "status": pl.String})
+HIERARCHY = pl.Schema({"class_index": pl.UInt32, "parent_index": pl.UInt32})
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Boxes point at their image and class by row number, as `image_index` and `class_index`.
+
+    Each box has those two, `row` (its place in the input), `x1`, `y1`, `x2`, `y2` and `box_area`.
+    """
+
+    images: pl.DataFrame  # `image` and any metadata, in rising order of id.
+    classes: pl.DataFrame  # `label`, `id` and any metadata, in rising order of id.
+    references: pl.DataFrame  # Boxes with `area`, `crowd` and `ignore`.
+    detections: pl.DataFrame  # Boxes with `score`.
+    reference_columns: pl.DataFrame  # The user's other columns, row for row.
+    detection_columns: pl.DataFrame
+    image_labels: pl.DataFrame  # `IMAGE_LABELS`: classes known to be present, absent or incomplete.
+    hierarchy: pl.DataFrame  # `HIERARCHY`.
+    in_pixels: bool  # False when the boxes are shares of images whose sizes are unknown.
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def with_references(self, rows: pl.Series) -> Self:
+        """Keep these rows of the references, in this order."""
+        return self.replace(references=self.references[rows], reference_columns=_take(self.reference_columns, rows))
+
+    def with_detections(self, rows: pl.Series) -> Self:
+        """Keep these rows of the detections, in this order."""
+        return self.replace(detections=self.detections[rows], detection_columns=_take(self.detection_columns, rows))
+
+
+def _take(columns: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    return columns[rows] if columns.width else columns

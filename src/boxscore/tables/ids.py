@@ -1,0 +1,133 @@
+"""When two ids are the same: 1, 1.0 and "1" agree, while "007" and 7 stay apart."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Integers
+from boxscore.errors import InputError
+from boxscore.formats.text import as_integers
+
+UNKNOWN = np.uint32(2**32 - 1)
+_WHOLE = r"(?:0|[1-9][0-9]*)"
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of ids as its distinct values, and for each row a code that stands for one of them."""
+
+    distinct: pl.Series
+    _slots: Integers  # The code of each distinct value, rising.
+    _codes: Integers
+
+    @classmethod
+    def of(cls, ids: pl.Series) -> Self:
+        if len(ids) and ids.dtype in (pl.Int64, pl.Int32, pl.UInt32, pl.Int16, pl.UInt16):
+            values = ids.to_numpy()
+            low, high = int(values.min()), int(values.max())
+            if high - low < 4 * len(ids) + 1_000_000:  # Marking a table is several times faster than hashing.
+                codes = np.subtract(values, low, dtype=np.intp)
+                present = np.zeros(high - low + 1, dtype=bool)
+                present[codes] = True
+                slots = np.flatnonzero(present)
+                return cls(pl.Series((slots + low).astype(values.dtype)), slots, codes)
+        ids = ids if ids.dtype.is_numeric() else ids.cast(pl.String)
+        table = ids.to_frame("id").lazy()
+        distinct = table.unique().sort("id").collect()
+        coded = table.join(distinct.lazy().with_row_index(), on="id", how="left", maintain_order="left")
+        return cls(distinct["id"], np.arange(len(distinct)), coded.select("index").collect()["index"].to_numpy())
+
+    def at(self, row: int) -> object:
+        return self.distinct[int(np.searchsorted(self._slots, self._codes[row]))]
+
+    def spread(self, values: Integers) -> Integers:
+        """Give each row the value of its id. `values` lies beside `distinct`."""
+        table = np.empty(int(self._slots[-1]) + 1 if len(self._slots) else 0, dtype=np.uint32)
+        table[self._slots] = values
+        return table.take(self._codes)
+
+
+def spelled(ids: pl.Series) -> pl.Series:
+    """Return the one text by which each id is compared."""
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    if ids.dtype.is_float():
+        ids = ids.cast(pl.Float64).cast(pl.Decimal(38, 6), strict=False)
+    return ids.cast(pl.String).str.strip_chars().str.replace(rf"^(-?{_WHOLE})\.0+$", "$1")
+
+
+def as_shown(ids: pl.Series) -> pl.Series:
+    """Return ids as results show them: integers and text as they came, whole floats as integers."""
+    if ids.dtype.is_integer():
+        return ids
+    text = spelled(ids)
+    return as_integers(text) if ids.dtype.is_numeric() else text
+
+
+def union(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Return the distinct ids of both in rising order: as integers, if the first are and the second can be."""
+    first, second = as_shown(first), as_shown(second)
+    if first.is_empty() or second.is_empty():
+        first, second = (second, second.clear()) if first.is_empty() else (first, first.clear())
+    if first.dtype == second.dtype:
+        both = first.clone().append(second)
+    else:
+        both = spelled(first).clone().append(spelled(second))
+        both = as_integers(both) if first.dtype.is_integer() else both
+    distinct = Coded.of(both).distinct
+    return distinct if distinct.dtype.is_integer() else distinct.gather(rising_order(distinct))
+
+
+def rising_order(ids: pl.Series) -> pl.Series:
+    """Return the order of distinct ids: by value if all spell whole numbers, else as text."""
+    if ids.dtype == pl.String and ids.str.contains(f"^{_WHOLE}$").all():
+        return ids.to_frame("id").select(pl.arg_sort_by(pl.col("id").str.len_bytes(), "id")).to_series()
+    return ids.arg_sort()
+
+
+def positions(wanted: pl.Series, known: pl.Series) -> Integers:
+    """Return where each wanted id stands among the known ones: `UNKNOWN` if nowhere, or in two places."""
+    if not (wanted.dtype == known.dtype and known.dtype.is_integer()) or wanted.has_nulls() or known.has_nulls():
+        wanted, known = spelled(wanted).fill_null("\0wanted"), spelled(known).fill_null("\0known")
+    coded = Coded.of(known.clone().append(wanted))
+    known_codes, wanted_codes = np.split(coded.spread(np.arange(len(coded.distinct))), [len(known)])
+    place = np.full(len(coded.distinct), UNKNOWN)
+    place[known_codes] = np.arange(len(known))
+    place[np.bincount(known_codes, minlength=len(place)) > 1] = UNKNOWN
+    return place.take(wanted_codes)
+
+
+def best_positions(readings: Iterable[tuple[pl.Series, pl.Series]]) -> Integers:
+    """Return the positions under the first (wanted, known) reading that leaves the fewest ids unknown.
+
+    One reading serves all ids: mixing readings could join an id to the wrong image or class.
+    """
+    found = []
+    for wanted, known in readings:
+        found.append(positions(wanted, known))
+        if UNKNOWN not in found[-1]:
+            break
+    return min(found, key=lambda places: np.count_nonzero(places == UNKNOWN))
+
+
+def pick(column: pl.Series, places: Integers) -> pl.Series:
+    """Gather at positions, with null where one is `UNKNOWN`."""
+    return column.gather(places, null_on_oob=True)
+
+
+def listed_once(table: pl.DataFrame, key: str, what: str, origin: str) -> pl.DataFrame:
+    """Return a list of images or classes with one row an id, in rising order of id."""
+    ids = table[key]
+    if ids.dtype.is_nested() or ids.dtype in (pl.Object, pl.Binary):
+        raise InputError(f"{origin}: each {what} needs an integer or text as its id, not {ids.dtype}.")
+    if (ids := as_shown(ids)).has_nulls():
+        raise InputError(f"{origin}: {what} {ids.is_null().arg_true()[0] + 1} of the list has no id.")
+    table = table.with_columns(ids)
+    if ids.n_unique() < len(ids):
+        table = table.unique(maintain_order=True)
+        if len(twice := table[key].filter(table[key].is_duplicated())):
+            raise InputError(f"{origin}: {what} {twice[0]!r} is listed twice, with different values.")
+    return table[rising_order(table[key])]

@@ -1,0 +1,178 @@
+"""Build the one list of images, and find each box's image in it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Integers
+from boxscore.errors import InputError, listing
+from boxscore.formats.columns import FILE_NAMES, SPELLINGS, find_column, require_column
+from boxscore.formats.pictures import PICTURE_SUFFIXES
+from boxscore.formats.source import Source
+from boxscore.tables.boxes import Boxes
+from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, pick, positions, spelled, union
+from boxscore.tables.options import Options
+
+_NAMED_BY_FILE = ("yolo", "text", "voc", "cvat")
+_ENOUGH_TO_EXPECT_OVERLAP = 5
+
+
+def link_images(references: Boxes, detections: Boxes, options: Options) -> tuple[pl.DataFrame, list[Integers]]:
+    """Return the images in rising order of id, and each side's `image_index`.
+
+    With `subset`, the index is `UNKNOWN` for a box on an image that is not evaluated.
+    """
+    own, given, lister = references.source.images, options.images, references.source.origin
+    found: list[Integers | None] = [None, None]
+    if own is not None and references.source.lists_every_image:
+        images = listed_once(own, "image", "image", lister)
+        if given is not None:
+            # Names are settled against the whole list, so that a subset cannot change how they are read.
+            everywhere = [positions(references.images.distinct, images["image"]), _find(detections, images)]
+            whole, images = images["image"], _with_metadata(images, references.source, given, options.subset)
+            place = np.append(positions(whole, images["image"]), UNKNOWN)
+            found = [place.take(places, mode="clip") for places in everywhere]
+        else:
+            found[0] = positions(references.images.distinct, images["image"])
+    elif given is not None:
+        images, lister = _user_list(given), given.origin
+    else:
+        images, found = _from_boxes(references, detections, options.subset)
+
+    indices = []
+    for side, places in zip((references, detections), found, strict=True):
+        places = _find(side, images) if places is None else places
+        indices.append(index := side.images.spread(places))
+        if (unknown := np.count_nonzero(places == UNKNOWN)) and not options.subset:
+            row = int(np.argmax(index == UNKNOWN))
+            raise InputError(
+                f"{side.source.place(row)}: image {side.images.at(row)!r} is not among the images of {lister} "
+                f"({listing(images['image'], 3)}). Unknown images: {unknown:,} of {len(places):,}. "
+                "To evaluate only the listed images, set subset=True (--subset)."
+            )
+    return _with_sizes_from(detections.source, images), indices
+
+
+def _from_boxes(references: Boxes, detections: Boxes, subset: bool) -> tuple[pl.DataFrame, list[Integers | None]]:
+    """With no full list, an image that only the detections name is one without references."""
+    listed = references.source.images
+    known = references.images.distinct if listed is None else listed["image"]
+    places = _find(detections, known.to_frame("image"))
+    is_new = places == UNKNOWN
+    if is_new.all() and min(len(known), len(places)) >= _ENOUGH_TO_EXPECT_OVERLAP:
+        raise InputError(
+            f"No image of {detections.source.origin} ({listing(detections.images.distinct, 3)}) is an image of "
+            f"{references.source.origin} ({listing(known, 3)}). Give images= (--images), a table of each "
+            "image and its file name, if they are one set of images."
+        )
+    new = _names(detections).filter(is_new & (not subset)) if is_new.any() else known.clear()
+    ids = union(known, new)
+    place_of_known = positions(known, ids)
+    found = np.append(place_of_known, UNKNOWN).take(places, mode="clip")
+    if len(new):
+        found[is_new] = positions(new, ids)
+    return ids.to_frame("image"), [
+        place_of_known if listed is None else positions(references.images.distinct, ids),
+        found,
+    ]
+
+
+def _user_list(given: Source) -> pl.DataFrame:
+    table, origin = given.boxes, given.origin
+    key = find_column(table, ("image", "image_id", "img_id", "id", *SPELLINGS["image"], "name"), origin)
+    names = {key or require_column(table, "image", origin): "image"}
+    sizes = {side: (side, f"image_{side}", f"img_{side}", side[0]) for side in ("width", "height")}
+    for ours, spellings in {"file": FILE_NAMES, **sizes}.items():
+        if (name := find_column(table, spellings, origin)) and name not in names:
+            names[name] = ours
+    return listed_once(table.rename(names), "image", "image", origin)
+
+
+def _with_metadata(images: pl.DataFrame, source: Source, given: Source, subset: bool) -> pl.DataFrame:
+    """Add the user's columns to the references' own list of images."""
+    metadata = _user_list(given)
+    found = _match(images, metadata, by_file=source.format in _NAMED_BY_FILE)
+    if (missing := found == UNKNOWN).any() and not subset:
+        raise InputError(
+            f"{given.origin} lacks {missing.sum():,} of the references' {len(images):,} images: "
+            f"{listing(images['image'].filter(missing), 3)}. Add them, or set subset=True (--subset) to "
+            "evaluate only the listed images."
+        )
+    return images.with_columns(pick(column, found) for column in metadata.drop("image")).filter(~missing)
+
+
+def _with_sizes_from(source: Source, images: pl.DataFrame) -> pl.DataFrame:
+    if "width" in images.columns or source.images is None or not {"width", "height"} <= set(source.images.columns):
+        return images
+    own = listed_once(source.images, "image", "image", source.origin)
+    found = _match(images, own, by_file=True)
+    return images.with_columns(pick(own[name], found) for name in ("width", "height"))
+
+
+def _own_entries(side: Boxes) -> pl.DataFrame:
+    """The side's distinct images, with their `file` if it lists them."""
+    entries, listed = side.images.distinct.to_frame("image"), side.source.images
+    if listed is None or "file" not in listed.columns:
+        return entries
+    listed = listed_once(listed, "image", "image", side.source.origin)
+    return entries.with_columns(pick(listed["file"], positions(entries["image"], listed["image"])))
+
+
+def _names(side: Boxes) -> pl.Series:
+    entries = _own_entries(side)
+    return _stem(entries["file"]) if _has_files(entries) else entries["image"]
+
+
+def _find(side: Boxes, images: pl.DataFrame) -> Integers:
+    kind = side.source.format
+    return _match(_own_entries(side), images, by_file=kind in _NAMED_BY_FILE, zeros_lost=kind == "coco")
+
+
+def _match(wanted: pl.DataFrame, known: pl.DataFrame, *, by_file: bool, zeros_lost: bool = False) -> Integers:
+    """Return where each wanted image stands among the known ones. Both have `image`, and perhaps `file`."""
+    found = best_positions(_readings(wanted, known, by_file, zeros_lost))
+    if len(found) and (found == UNKNOWN).all():  # Only now ignore folders, which may tell images apart.
+        names = [_stem(table["file" if _has_files(table) else "image"]) for table in (wanted, known)]
+        readings = [names, [name.str.to_lowercase() for name in names]]
+        return best_positions((ours, theirs) for ours, theirs in readings) if names[0].is_unique().all() else found
+    return found
+
+
+def _readings(
+    wanted: pl.DataFrame, known: pl.DataFrame, by_file: bool, zeros_lost: bool
+) -> Iterator[tuple[pl.Series, pl.Series]]:
+    """The ways in which one list's images may be another's, the surest first."""
+    named = _has_files(known)
+    if _has_files(wanted) and (named or known["image"].dtype == pl.String):
+        # Two lists of files join on the names, whatever their numbering.
+        yield wanted["file"], known["file" if named else "image"]
+        yield _bare(wanted["file"]), _bare(known["file" if named else "image"])
+        if known["image"].dtype == pl.String:
+            yield _stem(wanted["file"]), known["image"]
+        return
+    if named and by_file:
+        yield wanted["image"], _stem(known["file"])
+    yield wanted["image"], known["image"]
+    if named:
+        yield wanted["image"], known["file"]
+        yield wanted["image"], _stem(known["file"])
+    if _has_files(wanted):
+        yield _stem(wanted["file"]), known["image"]
+    elif zeros_lost:  # Ultralytics writes a numeric file name as a number, and loses its zeros.
+        stems = _stem(known["file" if named else "image"])
+        yield wanted["image"], stems.str.replace(r"^0+(\d+)$", "$1")
+
+
+def _has_files(images: pl.DataFrame) -> bool:
+    """Whether file names tell all the images apart."""
+    return "file" in images.columns and not images["file"].has_nulls() and images["file"].n_unique() == len(images)
+
+
+def _bare(names: pl.Series) -> pl.Series:
+    endings = "|".join(suffix[1:] for suffix in PICTURE_SUFFIXES)
+    return spelled(names).str.replace_all("\\", "/", literal=True).str.replace(rf"(?i)\.(?:{endings})$", "")
+
+
+def _stem(names: pl.Series) -> pl.Series:
+    return _bare(names).str.replace(r"^.*/", "")

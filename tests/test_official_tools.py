@@ -1,0 +1,108 @@
+"""Agreement with the official evaluators, on seeded inputs."""
+
+import copy
+
+import numpy as np
+import pytest
+from conftest import exactly
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from scenes import AS_WRITTEN, draw_scene, write_json
+
+import boxscore as bs
+
+
+def usable(seeds):
+    """The official tools crash without detections."""
+    return [seed for seed in seeds if draw_scene(seed).detections]
+
+
+def pycocotools(scene, **settings):
+    dataset, results = copy.deepcopy(scene.as_coco())
+    truth = COCO()
+    truth.dataset = dataset
+    truth.createIndex()
+    official = COCOeval(truth, truth.loadRes(results), "bbox")
+    vars(official.params).update(settings)
+    official.evaluate()
+    official.accumulate()
+    return official
+
+
+def defined(figures):
+    return [None if figure == -1 else figure for figure in figures]
+
+
+def mean(cells):
+    return cells[cells > -1].mean() if (cells > -1).any() else None
+
+
+@pytest.mark.parametrize("seed", usable(range(120)))
+def test_the_twelve_coco_numbers(seed):
+    official = pycocotools(scene := draw_scene(seed))
+    official.summarize()
+    assert list(scene.evaluate(protocol="coco").metrics.values()) == exactly(defined(official.stats))
+
+
+@pytest.mark.parametrize("seed", usable(range(200, 210)))
+def test_coco_files(seed, tmp_path):
+    official = pycocotools(scene := draw_scene(seed))
+    official.summarize()
+    dataset, results = scene.as_coco()
+    ours = bs.evaluate(*write_json(tmp_path, truth=dataset, results=results), protocol="coco", **AS_WRITTEN)
+    assert list(ours.metrics) == [
+        "AP",
+        "AP50",
+        "AP75",
+        "APs",
+        "APm",
+        "APl",
+        "AR1",
+        "AR10",
+        "AR100",
+        "ARs",
+        "ARm",
+        "ARl",
+    ]
+    assert list(ours.metrics.values()) == exactly(defined(official.stats))
+
+
+@pytest.mark.parametrize("count", [3, 25, 70])
+@pytest.mark.parametrize("seed", usable(range(300, 306)))
+def test_any_limits_and_another_cap(seed, count):
+    limits = np.linspace(0, 1, count)
+    official = pycocotools(scene := draw_scene(seed), iouThrs=limits, maxDets=[1, 10, 20]).eval
+    ours = scene.evaluate(protocol="coco", iou=limits, max_detections=20)
+    by_size = [mean(official["precision"][..., size, 2]) for size in range(4)]
+    assert [ours.metrics[name] for name in ("AP", "APs", "APm", "APl")] == exactly(by_size)
+    assert ours.metrics["AR20"] == exactly(mean(official["recall"][..., 0, 2]))
+    by_limit = [mean(cells[..., 0, 2]) for cells in official["precision"]]
+    assert ours.mean_average_precision().collect()["map"].to_list() == exactly(by_limit)
+
+
+@pytest.mark.parametrize("seed", usable(range(400, 420)))
+def test_class_agnostic(seed):
+    official = pycocotools(scene := draw_scene(seed), useCats=0)
+    official.summarize()
+    ours = scene.evaluate(protocol="coco", class_agnostic=True)
+    assert list(ours.metrics.values()) == exactly(defined(official.stats))
+
+
+@pytest.mark.parametrize("seed", usable(range(500, 540)))
+def test_lvis(seed, tmp_path, monkeypatch):
+    import lvis
+
+    monkeypatch.setattr(np, "float", float, raising=False)  # The package predates NumPy's removal of it.
+    rng = np.random.default_rng(seed)
+    dataset, results = (scene := draw_scene(seed)).as_coco()
+    for category in dataset["categories"]:
+        category["frequency"] = str(rng.choice(list("rcf")))
+    for image in dataset["images"]:
+        for name in ("neg_category_ids", "not_exhaustive_category_ids"):
+            image[name] = [label for label in scene.labels if rng.random() < 0.4]
+    paths = write_json(tmp_path, truth=dataset, results=results)
+    official = lvis.LVISEval(*map(str, paths), "bbox")
+    official.run()
+    expected = {name.replace("AR@", "AR").replace("@300", ""): value for name, value in official.results.items()}
+    ours = bs.evaluate(*paths, protocol="lvis", **AS_WRITTEN)
+    assert ours.metrics == exactly(dict(zip(expected, defined(expected.values()), strict=True)))
