@@ -13,6 +13,8 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Bits = NDArray[np.uint64]
 
+_MANY_ROWS = 50_000  # Below this, starting threads costs more than they save.
+
 
 class Sorted(NamedTuple):
     rows: Integers
@@ -33,19 +35,22 @@ def sort_rows(groups: Integers, values: Floats | None = None, ties: Integers | N
         return Sorted(np.arange(len(groups)), groups)
     row_bits, group_bits = (len(groups) - 1).bit_length(), int(groups.max()).bit_length()
     value_bits = 0 if values is None else min(63 - row_bits - group_bits, 50)
-    word = np.uint32 if row_bits + group_bits + value_bits <= 32 else np.int64
-    keys = np.left_shift(groups, value_bits + row_bits, dtype=word, casting="unsafe")
-    if values is not None:
-        drop = _coarse_drop(values, value_bits)
-        keys |= np.left_shift(drop, row_bits, out=drop)
+    keys: Integers
+    if values is None:
+        word = np.uint32 if row_bits + group_bits <= 32 else np.int64
+        keys = np.left_shift(groups, row_bits, dtype=word, casting="unsafe")
+    else:
+        keys = _coarse_drop(values, value_bits)
+        keys |= np.left_shift(groups, value_bits, dtype=np.int64)
+        keys <<= row_bits
     keys |= np.arange(len(groups), dtype=np.uint32)
     keys.sort()
     rows = np.bitwise_and(keys, (1 << row_bits) - 1, dtype=np.intp)
     keys >>= row_bits
     if values is not None:
-        _mend(rows, keys, values.take(rows))
+        _mend(rows, keys, values)
         keys >>= value_bits
-    return Sorted(rows, keys)
+    return Sorted(rows, keys.astype(groups.dtype, copy=False))
 
 
 def _coarse_drop(values: Floats, bits: int) -> Integers:
@@ -53,17 +58,23 @@ def _coarse_drop(values: Floats, bits: int) -> Integers:
     drop = np.multiply(values, -0.5, dtype=np.float64)
     drop -= drop.min()
     drop *= (2**bits - 1) / max(drop.max(), 1e-200)
-    return drop.astype(np.int64)
+    steps = drop.view(np.int64)
+    np.copyto(steps, drop, casting="unsafe")
+    return steps
 
 
 def _mend(rows: Integers, keys: Integers, values: Floats) -> None:
     """Sort again, exactly and in place, each run of equal keys whose values are out of order."""
-    confused = keys[1:][(keys[1:] == keys[:-1]) & (values[1:] > values[:-1])]
+    found = []
+    for start in range(0, len(rows), _MANY_ROWS):
+        some_keys, some_values = keys[start : start + _MANY_ROWS + 1], values.take(rows[start : start + _MANY_ROWS + 1])
+        found.append(some_keys[1:][(some_keys[1:] == some_keys[:-1]) & (some_values[1:] > some_values[:-1])])
+    confused = np.concatenate(found)
     confused = confused[run_starts(confused)]
     first = np.searchsorted(keys, confused)
     run, step = expand(np.searchsorted(keys, confused, side="right") - first)
     places = first[run] + step
-    rows[places] = rows[places[np.lexsort((-values[places], run))]]
+    rows[places] = rows[places[np.lexsort((-values[rows[places]], run))]]
 
 
 def is_rising(values: Integers) -> bool:
@@ -80,7 +91,8 @@ def run_starts(values: NDArray[Any]) -> Flags:
 def places_in_runs(starts: Flags) -> Integers:
     """Number the elements from 0, afresh at each flagged start."""
     places = np.arange(len(starts), dtype=np.uint32)
-    places -= np.maximum.accumulate(places * starts)
+    latest_start = places * starts
+    places -= np.maximum.accumulate(latest_start, out=latest_start)
     return places
 
 
@@ -100,7 +112,7 @@ def expand(counts: Integers) -> tuple[Integers, Integers]:
 def together(rows: int, *jobs: Callable[[], Any]) -> list[Any]:
     """Run jobs over this many rows side by side, if that pays. NumPy and Polars release the GIL."""
     helpers = min(len(jobs), pl.thread_pool_size()) - 1
-    if rows < 50_000 or not helpers:
+    if rows < _MANY_ROWS or not helpers:
         return [job() for job in jobs]
     with ThreadPoolExecutor(helpers) as pool:
         later = [pool.submit(job) for job in jobs[1:]]
@@ -108,6 +120,11 @@ def together(rows: int, *jobs: Callable[[], Any]) -> list[Any]:
         done = {0: jobs[0]()}
         done |= {place: jobs[place]() for place in range(1, len(jobs)) if later[place - 1].cancel()}
         return [done[place] if place in done else later[place - 1].result() for place in range(len(jobs))]
+
+
+def collect(rows: int, plan: pl.LazyFrame) -> pl.DataFrame:
+    """Run a plan over this many rows on the quicker engine: streaming takes a millisecond to start."""
+    return plan.collect(engine="in-memory" if rows < _MANY_ROWS else "streaming")
 
 
 def divide(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:

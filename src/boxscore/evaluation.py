@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from boxscore import display, storage
+from boxscore.arrays import collect
 from boxscore.matching import Matcher
 from boxscore.metrics import outcomes, summaries, sweeps
 from boxscore.metrics.slices import By
@@ -117,7 +118,7 @@ class Evaluation:
 
     @cached_property
     def _summary(self) -> pl.DataFrame:
-        return self.summary().collect()
+        return collect(len(self._dataset.detections), self.summary())
 
     @property
     def _title(self) -> str:

@@ -143,7 +143,7 @@ def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tupl
     applied, listed, ids = built.numbering.offset, built.numbering.listed, built.dataset.classes["id"]
     if applied is None or options.class_offset is not None or options.class_positions is not None:
         return
-    if not (little or len(listed) < len(ids)) or not ids.dtype.is_integer() or ids.has_nulls():
+    if not (little or built.numbering.strays) or not ids.dtype.is_integer() or ids.has_nulls():
         return
     used = np.flatnonzero(np.bincount(built.dataset.detections["class_index"].to_numpy()))
     unknown_now = np.setdiff1d(used, listed).size

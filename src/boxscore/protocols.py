@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -88,7 +89,7 @@ class Protocol:
         """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)
 
-    @property
+    @cached_property
     def metrics(self) -> tuple[Metric, ...]:
         """The figures that `summary` names, in order."""
         found = {metric.name: metric for entry in self.summary for metric in self._metrics_named(entry)}
@@ -124,7 +125,9 @@ class Protocol:
     def __str__(self) -> str:
         """The name, with each field that differs from the built-in protocol of that name."""
         original = PROTOCOLS.get(self.name, self)
-        changes = [f"{key}={value}" for key, value in vars(self).items() if value != getattr(original, key)]
+        changes = [
+            f"{key}={value}" for key, value in dataclasses.asdict(self).items() if value != getattr(original, key)
+        ]
         return f"{self.name} ({', '.join(changes)})" if changes else self.name
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import polars as pl
 
@@ -40,6 +41,7 @@ _BOX_SPELLINGS: dict[BoxFormat, list[tuple[str, ...]]] = {
 }
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 

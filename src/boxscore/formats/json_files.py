@@ -1,12 +1,12 @@
 """Open a JSON file, and word its syntax errors for the user."""
 
 import json
+import mmap
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import numpy as np
 
 from boxscore.errors import InputError
 
@@ -15,7 +15,7 @@ Parsed = TypeVar("Parsed")
 
 def parse_json(path: Path, parse: Callable[[memoryview], Parsed], data: bytes | None = None) -> Parsed:
     """Apply a parser that is built on msgspec to a file, or to `data` that came from it."""
-    text = np.fromfile(path, dtype=np.uint8).data if data is None else memoryview(data)
+    text = memoryview(_mapped(path) if data is None else data)
     try:
         try:
             return parse(text)
@@ -32,3 +32,8 @@ def parse_json(path: Path, parse: Callable[[memoryview], Parsed], data: bytes | 
         raise InputError(f"{path} is not valid JSON: the text is not UTF-8. Save it with UTF-8 encoding.") from None
     except (RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _mapped(path: Path) -> mmap.mmap | bytes:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""

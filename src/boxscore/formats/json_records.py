@@ -98,16 +98,16 @@ def _learn(kinds: dict[str, _Kind], sample: list[Any], keep: Collection[str], pl
                     raise InputError(f"{place} {number}: bbox must be four finite numbers, not {value!r:.80}.")
                 kinds[name] = _Kind.BOX
             elif name in kinds or (len(kinds) < _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', name)):
-                kind = _Kind.VALUE if name in {"attributes", *keep} else _kind_of(value)
+                kind = _kind_of(value, is_wanted=name in keep or name == "attributes")
                 kinds[name] = max(kinds.get(name, kind), kind)
             else:
                 kinds[_OTHERS] = _Kind.SKIPPED
 
 
-def _kind_of(value: object) -> _Kind:
+def _kind_of(value: object, is_wanted: bool) -> _Kind:
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= _LARGEST_EXACT:
         return _Kind.WHOLE if isinstance(value, int) else _Kind.NUMBER
-    return _Kind.SKIPPED if isinstance(value, list | dict) else _Kind.VALUE
+    return _Kind.SKIPPED if isinstance(value, list | dict) and not is_wanted else _Kind.VALUE
 
 
 class _Table:
@@ -157,7 +157,7 @@ class _Table:
                 numbers = np.concatenate(gathered)
                 whole = kind is _Kind.WHOLE and not (numbers > np.floor(numbers)).any()
                 columns[name] = pl.Series(numbers, nan_to_null=True).cast(pl.Int64 if whole else pl.Float64)
-            elif name == "attributes":
+            elif name == "attributes" and kind is _Kind.VALUE:
                 nested = [value if isinstance(value, dict) else {} for value in gathered]
                 inner = read_records(memoryview(msgspec.json.encode(nested)), place).to_dict()
                 columns |= {key: column for key, column in inner.items() if key not in self.kinds}

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, sort_rows, together
+from boxscore.arrays import Flags, Floats, Integers, collect, sort_rows, together
 from boxscore.errors import InputError
 from boxscore.matching.greedy import take_in_order
 from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering
@@ -86,7 +86,8 @@ class Matcher:
     def _pairs(self, at_least: float) -> pl.DataFrame:
         references, detections = self.dataset.references, self.dataset.detections
         most = SPARE_PAIRS + 4 * (len(references) + len(detections))
-        pairs = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1).collect()
+        plan = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1)
+        pairs = collect(len(references) * len(detections) // 100, plan)  # Only streaming can stop early.
         if len(pairs) > most:
             worst = detections["image_index"].gather(pairs["detection"]).mode()[0]
             raise InputError(

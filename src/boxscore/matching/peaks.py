@@ -7,6 +7,7 @@ follow from its rank, so finding them visits only the matched detections.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from boxscore.matching.matcher import Matcher, Matches
 from boxscore.matching.scopes import Scope
 
 _Columns = dict[str, Integers]
+_STOPS_IN_CACHE = 100_000
 
 
 class Peaks(NamedTuple):
@@ -48,12 +50,14 @@ def find_peaks(
     matcher.match([scope for scope, _ in scopes], limits)
     lineup = _line_up(matcher, image_slice)
     jobs = [partial(_scope_peaks, matcher, lineup, scope, caps, limits) for scope, caps in scopes]
-    settings = [setting for found in together(len(lineup.group), *jobs) for setting in found]
-    curves, points = (_stack([setting[part] for setting in settings]) for part in (0, 1))
-    setting = np.repeat(np.arange(len(settings)), [len(each["group"]) for each, _ in settings])
-    curves["scope"], curves["limit"] = np.divmod(setting, len(limits))
+    batches = [
+        (curves | {"scope": np.full(len(curves["group"]), scope)}, points)
+        for scope, found in enumerate(together(len(lineup.group), *jobs))
+        for curves, points in found
+    ]
+    curves, points = (_stack([batch[part] for batch in batches]) for part in (0, 1))
     curves["image_slice"], curves["class_index"] = np.divmod(curves.pop("group"), len(matcher.dataset.classes) or 1)
-    curve = np.repeat(np.arange(len(setting), dtype=np.uint32), curves.pop("points"))
+    curve = np.repeat(np.arange(len(curves["scope"]), dtype=np.uint32), curves.pop("points"))
     return Peaks(
         pl.DataFrame({name: column.astype(np.uint32) for name, column in curves.items()}),
         pl.DataFrame({"curve": pl.Series(curve).set_sorted(), **points}),
@@ -83,17 +87,21 @@ def _scope_peaks(
     counted = np.sort(lineup.reference_group.compress(matcher.counted(scope)))
     firsts = np.flatnonzero(run_starts(counted))
     groups = counted.take(firsts).astype(lineup.group.dtype)
-    curves = {"group": groups, "references": np.diff(firsts, append=len(counted))}
+    references = np.diff(firsts, append=len(counted))
     liable = matcher.liable(scope)
-    walks: dict[Matches, _Walk] = {}
-    settings = []
-    for limit in limits:
-        if (matches := matcher.matches(scope, limit)) not in walks:
-            depth = matcher.ranking.depth.take(matches.detection if caps else [])
-            walks[matches] = _Walk(matches, liable, lineup, groups, {f"tp_{cap}": depth < cap for cap in caps})
-        totals, points = walks[matches].peaks(matches.bit(limit))
-        settings.append((curves | totals, points))
-    return settings
+    places: dict[Matches, list[int]] = {}
+    for place, limit in enumerate(limits):
+        places.setdefault(matcher.matches(scope, limit), []).append(place)
+    batches = []
+    for matches, own in places.items():
+        depth = matcher.ranking.depth.take(matches.detection if caps else [])
+        walk = _Walk(matches, liable, lineup, groups, {f"tp_{cap}": depth < cap for cap in caps})
+        step = 1 + _STOPS_IN_CACHE // (len(walk) + 1)
+        for some in (own[start : start + step] for start in range(0, len(own), step)):
+            totals, points = walk.peaks([matches.bit(limits[place]) for place in some])
+            keys = {"group": np.tile(groups, len(some)), "references": np.tile(references, len(some))}
+            batches.append((keys | totals | {"limit": np.repeat(some, len(groups))}, points))
+    return batches
 
 
 class _Walk:
@@ -130,10 +138,17 @@ class _Walk:
         self._hit = np.append(matches.hit, False).take(rows)
         self._capped = {name: np.append(flags, False).take(rows) & self._hit for name, flags in within_cap.items()}
 
-    def peaks(self, bit: int) -> tuple[_Columns, _Columns]:
-        """Return each group's totals, and the points of all groups, at one IoU limit."""
-        stops = np.flatnonzero((self._taken & bit) != 0)
-        ends = np.searchsorted(stops, self._ends)
+    def __len__(self) -> int:
+        return len(self._taken)
+
+    def peaks(self, bits: list[int]) -> tuple[_Columns, _Columns]:
+        """Walk once for each IoU limit's bit. Return each limit and group's totals, and all their points."""
+        laps = [np.flatnonzero((self._taken & bit) != 0) for bit in bits]
+        lap_starts = accumulate(map(len, laps[:-1]), initial=0)
+        ends = np.concatenate(
+            [lap.searchsorted(self._ends) + start for lap, start in zip(laps, lap_starts, strict=True)]
+        )
+        stops = laps[0] if len(laps) == 1 else np.concatenate(laps)
         begins = np.concatenate([[0], ends[:-1] + 1])[: len(ends)]
         false, after = self._before.take(stops), self._after.take(stops)
         false[1:] -= after[:-1]

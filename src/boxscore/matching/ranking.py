@@ -38,8 +38,10 @@ def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
     order, ranked_label = sort_rows(label, score, ties=image if protocol.score_ties == "image" else None)
     ranked_image = image.take(order)
     rank, image_by_turn = sort_rows(ranked_image)
-    row_by_turn = order.take(rank)
-    turn = inverse(row_by_turn)
+    starts = run_starts(image_by_turn) | run_starts(
+        ranked_label.astype(np.min_scalar_type(len(dataset.classes))).take(rank)
+    )
+    turn, rank = inverse(order.take(rank)), rank.astype(np.uint32)
 
     if protocol.cap_per == "image":
         rows, images = sort_rows(image, score)
@@ -47,7 +49,7 @@ def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
     elif protocol.cap_per == "class":
         depth = places_in_runs(run_starts(ranked_label)).take(inverse(order))
     else:
-        depth = places_in_runs(run_starts(image_by_turn) | run_starts(label.take(row_by_turn))).take(turn)
+        depth = places_in_runs(starts).take(turn)
 
     set_aside = {}
     if protocol.max_detections is not None:

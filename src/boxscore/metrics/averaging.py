@@ -8,8 +8,7 @@ from boxscore.metrics.counting import envelope, from_fixed_point, precision, rec
 from boxscore.protocols import Interpolation
 
 # The official tools' own floats: some lie just above their decimal, which decides the hit that reaches them.
-_POINTS = {"101-point": np.arange(101) * 0.01, "11-point": np.arange(11) * 0.1}
-_TRAPEZOID_POINTS = _POINTS["101-point"]
+_HUNDREDTHS, _TENTHS = np.arange(101) * 0.01, np.arange(11) * 0.1
 _TRAPEZOID_WEIGHTS = np.r_[0.5, np.ones(99), 0.5]
 
 
@@ -19,41 +18,37 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     `points` has `curve`, `references`, and the `tp` and `fp` so far; each curve's rows lie together, in
     rank order. With interpolation, a curve's peaks and last point are enough.
     """
-    tp, fp = pl.col("tp"), pl.col("fp")
-    reached, whole = _reached(interpolation)
-    height = pl.col("precision") if interpolation is None else envelope()
-    area = to_fixed_point(height * pl.col("width")).sum()
+    tp, curve = pl.col("tp"), pl.col("curve")
+    rates = points.select(curve, precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references")))
+    rates, whole = _with_reach(rates, interpolation)
+    earlier = pl.when(curve == curve.shift()).then(pl.col("reached").shift()).otherwise(0)
+    area = to_fixed_point((envelope() if interpolation else pl.col("precision")) * pl.col("width")).sum()
     if interpolation == "trapezoid-sloped":
         area += to_fixed_point(pl.col("tail").last())
-    opens_curve = pl.col("curve").ne_missing(pl.col("curve").shift())
     return (
-        points.with_columns(precision(tp, fp).fill_null(0), recall(tp, pl.col("references")))
-        .with_columns(reached=reached, **({"tail": _sloped_tail()} if interpolation == "trapezoid-sloped" else {}))
-        .with_columns(width=pl.col("reached") - pl.when(opens_curve).then(0).otherwise(pl.col("reached").shift()))
-        .group_by("curve")
+        rates.with_columns(width=pl.col("reached") - earlier)
+        .group_by(curve)
         .agg(ap=area)
         .with_columns(ap=from_fixed_point(pl.col("ap"), pl.lit(whole)))
     )
 
 
-def _reached(interpolation: Interpolation | None) -> tuple[pl.Expr, float]:
-    """How much of the recall axis a row has covered, and how much there is."""
-    if (points := _POINTS.get(interpolation)) is not None:
-        return pl.lit(pl.Series(points)).search_sorted(pl.col("recall"), side="right"), len(points)
-    if interpolation in ("trapezoid", "trapezoid-sloped"):
-        return pl.lit(pl.Series(np.r_[0, np.cumsum(_TRAPEZOID_WEIGHTS)])).gather(_points_passed()), 100
-    return pl.col("recall"), 1
+def _with_reach(rates: pl.LazyFrame, interpolation: Interpolation | None) -> tuple[pl.LazyFrame, int]:
+    """Add `reached`, how much of the recall axis each row has covered, and return how much there is."""
+    if interpolation in (None, "all-point"):
+        return rates.with_columns(reached="recall"), 1
+    levels = pl.Series(_TENTHS if interpolation == "11-point" else _HUNDREDTHS)
+    rates = rates.with_columns(nearest=(pl.col("recall") * (len(levels) - 1) + 0.5).cast(pl.UInt32))
+    nearest, level = pl.col("nearest"), pl.lit(levels).gather(pl.col("nearest"))
+    if interpolation in ("11-point", "101-point"):
+        return rates.with_columns(reached=nearest + (level <= pl.col("recall"))), len(levels)
 
-
-def _points_passed() -> pl.Expr:
-    """Linear interpolation of the envelope reads each point at the first row strictly beyond it."""
-    return pl.lit(pl.Series(_TRAPEZOID_POINTS)).search_sorted(pl.col("recall"), side="left")
-
-
-def _sloped_tail() -> pl.Expr:
-    """The weight of the points under a straight line from this row to precision 0 at recall 1."""
-    remaining = np.cumsum((_TRAPEZOID_WEIGHTS * (1 - _TRAPEZOID_POINTS))[::-1])[::-1]
-    slope = divide(pl.col("precision"), 1 - pl.col("recall"))
-    return (
-        pl.when(pl.col("recall") < 1).then(pl.lit(pl.Series(remaining)).gather(_points_passed()) * slope).otherwise(0)
-    )
+    # Linear interpolation of the envelope reads each level at the first row strictly beyond it.
+    passed = nearest + (level < pl.col("recall"))
+    weight_before = pl.Series(np.r_[0, np.cumsum(_TRAPEZOID_WEIGHTS)])
+    # The sloped tail is a straight line from the last row to precision 0 at recall 1.
+    weight_under_tail = pl.Series(np.cumsum((_TRAPEZOID_WEIGHTS * (1 - _HUNDREDTHS))[::-1])[::-1])
+    slope = pl.when(pl.col("recall") < 1).then(divide(pl.col("precision"), 1 - pl.col("recall"))).otherwise(0)
+    return rates.with_columns(
+        reached=pl.lit(weight_before).gather(passed), tail=pl.lit(weight_under_tail).gather(passed) * slope
+    ), 100

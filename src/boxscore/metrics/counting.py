@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from boxscore.arrays import ratio
+from boxscore.arrays import divide, ratio
 
 _FIXED_ONE = 2.0**80
 
@@ -39,15 +39,10 @@ def to_fixed_point(values: pl.Expr) -> pl.Expr:
 
 
 def from_fixed_point(total: pl.Expr, count: pl.Expr) -> pl.Expr:
-    return ratio(total.cast(pl.Float64), count * _FIXED_ONE)
+    return divide(total.cast(pl.Float64), count * _FIXED_ONE)
 
 
-def steady_mean(table: pl.LazyFrame, values: dict[str, pl.Expr], rows: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """Add to `rows` the mean of each value over the table's rows with the same keys, leaving out nulls."""
-    totals = (
-        table.select(*keys, **{name: to_fixed_point(value) for name, value in values.items()})
-        .group_by(keys)
-        .agg(pl.all().sum(), pl.all().count().name.suffix(" count"))
-    )
-    means = {name: from_fixed_point(pl.col(name), pl.col(f"{name} count")) for name in values}
-    return rows.join(totals, on=keys, how="left").with_columns(**means)
+def steady_mean(table: pl.LazyFrame, keys: list[str], name: str) -> pl.LazyFrame:
+    """Return the mean of a column without nulls for each key, the same on every run."""
+    totals = table.with_columns(to_fixed_point(pl.col(name))).group_by(keys).agg(pl.col(name).sum(), pl.len())
+    return totals.select(*keys, from_fixed_point(pl.col(name), pl.col("len")))

@@ -28,27 +28,42 @@ def summary(matcher: Matcher, by: By) -> pl.LazyFrame:
         for scope in slicing.scopes
         for size in sizes
     ]
-    classes, limit = matcher.dataset.classes, pl.col("limit")
-
-    def figure(metric: Metric) -> pl.Expr:
-        if metric.size not in sizes or (metric.frequency and "frequency" not in classes.columns):
-            return pl.lit(None, pl.Float64)
-        wanted = pl.col("size") == sizes.index(metric.size)
-        if metric.iou is not None:
-            wanted &= limit == limits.index(protocol.limit_near(metric.iou))
-        elif len(limits) > len(protocol.iou_limits):
-            wanted &= limit < len(protocol.iou_limits)
-        if metric.frequency:
-            initial = classes["frequency"].cast(pl.String).str.head(1).str.to_lowercase()
-            wanted &= pl.lit(initial == metric.frequency).gather(pl.col("class_index"))
-        found = pl.col(f"tp_{metric.cap}" if metric.cap else "tp")
-        return pl.when(wanted).then("ap" if metric.kind == "AP" else divide(found, pl.col("references")))
-
-    curves = _curves(matcher, slicing, scopes, limits).with_columns(
-        size=pl.col("scope") % len(sizes), scope=pl.col("scope") // len(sizes)
+    readings = [
+        (place, sizes.index(metric.size), limits.index(limit), _source(metric), metric.frequency)
+        for place, metric in enumerate(protocol.metrics)
+        for limit in (protocol.iou_limits if metric.iou is None else [protocol.limit_near(metric.iou)])
+        if metric.size in sizes
+    ]
+    schema = dict.fromkeys(("metric", "size", "limit"), pl.UInt32) | dict.fromkeys(("source", "frequency"), pl.String)
+    read = (
+        _curves(matcher, slicing, scopes, limits)
+        .with_columns(size=pl.col("scope") % len(sizes), scope=pl.col("scope") // len(sizes))
+        .join(pl.LazyFrame(readings, schema, orient="row"), on=["size", "limit"])
     )
-    figures = {metric.name: figure(metric) for metric in protocol.metrics}
-    return slicing.finish(steady_mean(curves, figures, slicing.rows(), slicing.keys), list(figures))
+    if any(metric.frequency for metric in protocol.metrics):
+        read = read.filter(pl.col("frequency").is_null() | (pl.col("frequency") == _class_frequency(matcher)))
+    totals = dict.fromkeys(
+        _source(metric) for metric in protocol.metrics if metric.kind == "AR" and metric.size in sizes
+    )
+    recalls = [pl.when(source=name).then(divide(pl.col(name), pl.col("references"))) for name in totals]
+    means = steady_mean(read.with_columns(value=pl.coalesce(*recalls, "ap")), [*slicing.keys, "metric"], "value")
+    figures = {
+        metric.name: pl.col("value").filter(metric=place).first() for place, metric in enumerate(protocol.metrics)
+    }
+    table = slicing.rows().join(means.group_by(slicing.keys).agg(**figures), on=slicing.keys, how="left")
+    return slicing.finish(table, list(figures))
+
+
+def _source(metric: Metric) -> str:
+    """The column of a curve that a metric averages: its AP, or a total that gives its recall."""
+    return "ap" if metric.kind == "AP" else f"tp_{metric.cap}" if metric.cap else "tp"
+
+
+def _class_frequency(matcher: Matcher) -> pl.Expr:
+    """LVIS' r, c or f for each row's class, or null."""
+    if "frequency" not in (classes := matcher.dataset.classes).columns:
+        return pl.lit(None, pl.String)
+    return pl.lit(classes["frequency"].cast(pl.String).str.head(1).str.to_lowercase()).gather(pl.col("class_index"))
 
 
 def match_for_summary(matcher: Matcher) -> None:
@@ -68,8 +83,9 @@ def _by_limit(matcher: Matcher, slicing: Slicing, name: str) -> pl.LazyFrame:
     limits = matcher.protocol.iou_limits
     shown = pl.LazyFrame({"iou": [round(limit, 12) for limit in limits]}).with_row_index("limit")
     curves = _curves(matcher, slicing, [(scope, []) for scope in slicing.scopes], limits)
-    means = steady_mean(curves, {name: pl.col("ap")}, slicing.rows().join(shown, how="cross"), [*slicing.keys, "limit"])
-    return slicing.finish(means, ["iou", name], then=[pl.col("limit")])
+    keys = [*slicing.keys, "limit"]
+    table = slicing.rows().join(shown, how="cross").join(steady_mean(curves, keys, "ap"), on=keys, how="left")
+    return slicing.finish(table.rename({"ap": name}), ["iou", name], then=[pl.col("limit")])
 
 
 def _curves(
@@ -79,4 +95,4 @@ def _curves(
     curves, points = find_peaks(matcher, scopes or [(Scope(), [])], limits, slicing.image_slice)
     with_references = points.lazy().with_columns(pl.lit(curves["references"]).gather(pl.col("curve")))
     areas = averaging.average_precision(with_references, matcher.protocol.interpolation)
-    return areas.with_columns(pl.lit(column).gather(pl.col("curve")) for column in curves)
+    return pl.concat([curves.lazy(), areas.sort("curve").select("ap")], how="horizontal")

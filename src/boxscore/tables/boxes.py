@@ -55,31 +55,31 @@ def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, force
         used.append(name := require_column(table, "score", origin))
         values["score"] = inspection.numbers(name, keep_precision=True)
         inspection.forbid(~np.isfinite(values["score"]), "the score is missing or not a finite number", name)
-    codable = [column.drop_nulls() if column.has_nulls() else column for column in ids]
-    geometry, images, labels = together(
-        len(table), partial(_geometry, inspection, box, box_format), *(partial(Coded.of, each) for each in codable)
-    )
+    geometry = _geometry(inspection, box, box_format)
     if role == "references":
         values |= _reference_fields(inspection, geometry["box_area"])
     inspection.close()
+    images, labels = together(len(table), *(partial(Coded.of, column) for column in ids))
     user_columns = pl.DataFrame([table[name] for name in table.columns if name not in used])
     return Boxes(source, images, labels, geometry | values, user_columns, box_format, spelled_format is None)
 
 
 def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxFormat) -> dict[str, Floats]:
-    parts = [inspection.numbers(name) for name in box] if len(box) == 4 else inspection.four_numbers(box[0])
+    parts = [inspection.floats(name) for name in box] if len(box) == 4 else [inspection.four_numbers(box[0])]
     geometry = np.empty((len(GEOMETRY), len(parts[0])))
     finite, negative = np.empty((2, len(parts[0])), dtype=bool)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for start in range(0, len(finite), _ROWS_IN_CACHE):
-            rows = slice(start, start + _ROWS_IN_CACHE)
-            numbers = np.stack([part[rows] for part in parts])
-            corner, other, size = corners(numbers[:2], numbers[2:], box_format)
-            geometry[:2, rows], geometry[2:4, rows] = corner, other
-            # From the stated sides: rebuilt from corners, the last bits would differ from COCO's.
-            geometry[4, rows] = size[0] * size[1]
-            negative[rows] = (size < 0).any(axis=0)
-            finite[rows] = (np.abs(numbers) < _LARGEST_COORDINATE).all(axis=0)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def fill(rows: slice) -> None:
+        numbers = np.array([part[rows].to_numpy().T for part in parts], order="C").reshape(4, -1)
+        geometry[:2, rows], geometry[2:4, rows], size = corners(numbers[:2], numbers[2:], box_format)
+        # From the stated sides: rebuilt from corners, the last bits would differ from COCO's.
+        np.multiply(size[0], size[1], out=geometry[4, rows])
+        negative[rows] = (size < 0).any(axis=0)
+        finite[rows] = (np.abs(numbers, out=numbers) < _LARGEST_COORDINATE).all(axis=0)
+
+    starts = range(0, len(finite), _ROWS_IN_CACHE)
+    together(len(finite), *(partial(fill, slice(start, start + _ROWS_IN_CACHE)) for start in starts))
     inspection.forbid(~finite, "the box is not four finite numbers", *box)
     inverted = " (inverted corners, or sizes where corners belong)" if box_format == "xyxy" else ""
     inspection.forbid(negative & finite, f"the box has a negative width or height{inverted}", *box)

@@ -23,6 +23,7 @@ class Numbering(NamedTuple):
 
     offset: int | None  # What was added to their ids. None if they went by name.
     listed: Integers  # The classes that the references have or declare.
+    strays: bool  # The detections have classes that a declared list lacks.
 
 
 def link_classes(
@@ -56,7 +57,11 @@ def link_classes(
         classes, moved, found[is_new] = _extended(classes, wanted.filter(is_new), keep_order=declared is not None)
         own, found[~is_new] = moved.take(own), moved.take(found[~is_new])
     indices = [references.labels.spread(own), detections.labels.spread(found)]
-    return _with_metadata(_told_apart(classes), options.classes), indices, Numbering(offset, moved)
+    return (
+        _with_metadata(_told_apart(classes), options.classes),
+        indices,
+        Numbering(offset, moved, declared is not None and bool(is_new.any())),
+    )
 
 
 def _declared(references: Boxes, options: Options) -> pl.DataFrame | None:
@@ -117,7 +122,7 @@ def _detected(
     found = _look_up(ids, classes, source.format)
     if ids.dtype == pl.String and named and UNKNOWN in found:
         found = np.where(found == UNKNOWN, _by_name(ids, classes), found)
-    numbered = classes["id"].dtype.is_integer() and as_integers(spelled(ids)).dtype.is_integer()
+    numbered = classes["id"].dtype.is_integer() and _are_numbers(ids)
     return ids, found, (offset or 0) if numbered else None
 
 
@@ -153,6 +158,10 @@ def _shifted(ids: pl.Series, offset: int, origin: str) -> pl.Series:
     return numbers + offset
 
 
+def _are_numbers(ids: pl.Series) -> bool:
+    return ids.dtype.is_integer() or as_integers(spelled(ids)).dtype.is_integer()
+
+
 def _by_name(names: pl.Series, classes: pl.DataFrame) -> Integers:
     """Letter case matters only where it tells classes apart, or for single letters."""
     found = positions(names, classes["label"])
@@ -164,12 +173,12 @@ def _by_name(names: pl.Series, classes: pl.DataFrame) -> Integers:
 
 
 def _refuse_unrelated(wanted: pl.Series, is_new: Flags, classes: pl.DataFrame, detections: Boxes) -> None:
-    names, origin = spelled(classes["label"]), detections.source.origin
-    new = spelled(wanted).filter(is_new)
-    if len(twice := new.filter(new.is_in(names.filter(names.is_duplicated()).implode()))):
-        raise InputError(f"{origin}: two classes are named {twice[0]!r}. Give the detections' classes by id.")
-    numbered = [as_integers(spelled(ids)).dtype.is_integer() for ids in (wanted, classes["id"], classes["label"])]
-    if is_new.all() and len(classes) and numbered[0] not in numbered[1:]:
+    origin = detections.source.origin
+    if (names := classes["label"]).n_unique() < len(names):
+        new, repeated = spelled(wanted).filter(is_new), spelled(names).filter(names.is_duplicated())
+        if len(twice := new.filter(new.is_in(repeated.implode()))):
+            raise InputError(f"{origin}: two classes are named {twice[0]!r}. Give the detections' classes by id.")
+    if is_new.all() and len(classes) and _are_numbers(wanted) not in map(_are_numbers, (classes["id"], names)):
         raise InputError(
             f"{origin} has the classes {listing(wanted, 4)} and the references have {listing(classes['label'], 4)}. "
             "Give classes= (--classes) to say which name each id has."

@@ -27,13 +27,12 @@ class Coded:
     def of(cls, ids: pl.Series) -> Self:
         if len(ids) and ids.dtype in (pl.Int64, pl.Int32, pl.UInt32, pl.Int16, pl.UInt16):
             values = ids.to_numpy()
-            low, high = int(values.min()), int(values.max())
-            if high - low < 4 * len(ids) + 1_000_000:  # Marking a table is several times faster than hashing.
-                codes = np.subtract(values, low, dtype=np.intp)
-                present = np.zeros(high - low + 1, dtype=bool)
-                present[codes] = True
+            # Small integers are their own codes, and marking a table is several times faster than hashing.
+            if values.min() >= 0 and (highest := int(values.max())) < 4 * len(ids) + 1_000_000:
+                present = np.zeros(highest + 1, dtype=bool)
+                present[values] = True
                 slots = np.flatnonzero(present)
-                return cls(pl.Series((slots + low).astype(values.dtype)), slots, codes)
+                return cls(pl.Series(slots.astype(values.dtype)), slots, values)
         ids = ids if ids.dtype.is_numeric() else ids.cast(pl.String)
         table = ids.to_frame("id").lazy()
         distinct = table.unique().sort("id").collect()

@@ -32,16 +32,18 @@ class Inspection:
 
     def numbers(self, name: str, *, keep_precision: bool = False) -> Floats:
         """NaN stands for whatever is missing or not a number."""
+        return self.floats(name, keep_precision=keep_precision).to_numpy()
+
+    def floats(self, name: str, *, keep_precision: bool = False) -> pl.Series:
         column = self.source.boxes[name]
         if _is_text(column):
             column = column.cast(pl.String).str.strip_chars()
         elif not (column.dtype.is_numeric() or column.dtype in (pl.Null, pl.Boolean)):
             raise self._wrong_type(name, "numbers")
-        if not (keep_precision and column.dtype.is_float()):
-            column = column.cast(pl.Float64, strict=False)
-        return column.to_numpy()
+        return column if keep_precision and column.dtype.is_float() else column.cast(pl.Float64, strict=False)
 
-    def four_numbers(self, name: str) -> list[Floats]:
+    def four_numbers(self, name: str) -> pl.Series:
+        """Return arrays of four floats. NaN stands for whatever is missing, and for a list of another length."""
         column = self.source.boxes[name]
         if _is_text(column):  # As a CSV holds a list: "[10, 20, 30, 40]".
             column = column.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
@@ -52,7 +54,7 @@ class Inspection:
             column = column.cast(pl.List(pl.Float64), strict=False)
             if not (whole := (column.list.len() == 4).fill_null(False)).all():
                 column = column.zip_with(whole, pl.Series([[np.nan] * 4]))
-        return list(column.cast(pl.Array(pl.Float64, 4), strict=False).to_numpy().reshape(-1, 4).T)
+        return column.cast(pl.Array(pl.Float64, 4), strict=False)
 
     def optional_numbers(self, name: str, cause: str) -> Floats:
         """NaN stands for a blank. Anything else that is not a number breaks a rule."""
