@@ -1,6 +1,8 @@
 """Agreement with the official evaluators, on seeded inputs."""
 
 import copy
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -90,6 +92,7 @@ def test_class_agnostic(seed):
 
 @pytest.mark.parametrize("seed", usable(range(500, 540)))
 def test_lvis(seed, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", ModuleType("cv2"))  # Only its drawing needs OpenCV, and that a screen.
     import lvis
 
     monkeypatch.setattr(np, "float", float, raising=False)  # The package predates NumPy's removal of it.

@@ -115,9 +115,8 @@ def _evaluate(references: Source, detections: Source, options: Options, protocol
     match_for_summary(matcher)
     if (misreading := find_misreading(matcher, built, options)) is None:
         return Evaluation(built.dataset, matcher)
-    if (references.format, detections.format) == ("yolo", "coco") and misreading.class_offset in (0, -1):
-        # Ultralytics has numbered classes both ways, so here either is ordinary.
-        return _evaluate(
-            references, detections, dataclasses.replace(options, class_offset=misreading.class_offset), protocol
-        )
-    raise InputError(misreading.message)
+    if misreading.class_offset is None:
+        raise InputError(misreading.message)
+    return _evaluate(
+        references, detections, dataclasses.replace(options, class_offset=misreading.class_offset), protocol
+    )

@@ -17,20 +17,22 @@ from boxscore.tables.ids import UNKNOWN, positions
 from boxscore.tables.units import image_sizes, looks_normalised
 
 _FAR_BETTER = 3
+# A reading needs fewer matches when something else speaks for it, such as corners that are all in order.
+_FEW, _SEVERAL = 3, 8
 _SAMPLE_BOXES = 4_000
 _WORDS = {"xyxy": "corners", "xywh": "a top left and a size", "cxcywh": "a centre and a size"}
 
 
 class Misreading(NamedTuple):
     message: str
-    class_offset: int | None = None  # Set if a plain shift of the class ids mends it.
+    class_offset: int | None = None  # Set if this other numbering is just as ordinary, and may be applied unasked.
 
 
 class _Reading(NamedTuple):
     references: pl.DataFrame
     detections: pl.DataFrame
     baseline: pl.DataFrame  # The same detections as they were read.
-    suspicious: bool  # Something besides the matches speaks for this reading, so fewer of them will do.
+    least_matches: int
     misreading: Misreading
 
 
@@ -50,12 +52,12 @@ def find_misreading(matcher: Matcher, built: Built, options: Options) -> Misread
     readings = [_renumbered(references, detections, *each) for each in renumbered]
     if little:
         readings += _box_readings(references, detections, built, options)
-    if little and built.detection_format == "yolo" and options.detections == Side():
+    if little and built.formats[1] == "yolo" and options.detections == Side():
         readings.append(_score_first(references, detections, dataset))
     best, most = None, 0.0
     for reading in readings:
         found = _best_overlaps(reading.references, reading.detections)
-        enough = max(3 if reading.suspicious else 8, min(len(references), len(reading.baseline)) / 10)
+        enough = max(reading.least_matches, min(len(references), len(reading.baseline)) / 10)
         if len(found) < enough or (quality := _quality(found)) <= most:
             continue
         if quality >= _FAR_BETTER * _quality(_best_overlaps(references, reading.baseline)):
@@ -113,7 +115,7 @@ def _box_readings(
                 f"(--{name}-box-format {other}), or {used!r} if they are right as they are."
             )
             pair = (read, detections) if name == "reference" else (references, read)
-            yield _Reading(*pair, detections, "xyxy" in (used, other), Misreading(message))
+            yield _Reading(*pair, detections, _FEW if "xyxy" in (used, other) else _SEVERAL, Misreading(message))
 
 
 def _score_first(references: pl.DataFrame, detections: pl.DataFrame, dataset: Dataset) -> _Reading:
@@ -126,7 +128,7 @@ def _score_first(references: pl.DataFrame, detections: pl.DataFrame, dataset: Da
         "Almost nothing matches, but much does if the score comes before the box. Set detection_columns="
         "'label,score,cx,cy,w,h' (--detection-columns), or 'label,cx,cy,w,h,score' if it comes last."
     )
-    return _Reading(references, read, detections, True, Misreading(message))
+    return _Reading(references, read, detections, _FEW, Misreading(message))
 
 
 def _with_boxes(boxes: pl.DataFrame, first: Floats, second: Floats, box_format: BoxFormat) -> pl.DataFrame:
@@ -134,8 +136,8 @@ def _with_boxes(boxes: pl.DataFrame, first: Floats, second: Floats, box_format: 
     return boxes.with_columns(**dict(zip(GEOMETRY, (*low, *high, size[0] * size[1]), strict=True)))
 
 
-def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tuple[Integers, bool, Misreading]]:
-    """Other numberings of the detections' classes: each class's new index, and whether more become known.
+def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tuple[Integers, int, Misreading]]:
+    """Other numberings of the detections' classes: each class's new index, and the matches needed.
 
     Counting 80 classes from 1 where COCO's ids have gaps gets the first eleven right, so a numbering that
     explains every unknown class is tried even when much matches.
@@ -162,14 +164,17 @@ def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tupl
             f"Far more boxes match if the detections' class ids {cause}. Set {setting} ({flag}), "
             f"or class_offset={applied} if they are right as they are."
         )
-        yield index, bool(unknown < unknown_now), Misreading(message, None if by_position else offset)
+        if built.formats == ("yolo", "coco") and not by_position and offset in (0, -1):
+            yield index, 1, Misreading(message, offset)  # Ultralytics has numbered classes both ways.
+        else:
+            yield index, _FEW if unknown < unknown_now else _SEVERAL, Misreading(message)
 
 
 def _renumbered(
-    references: pl.DataFrame, detections: pl.DataFrame, index: Integers, suspicious: bool, misreading: Misreading
+    references: pl.DataFrame, detections: pl.DataFrame, index: Integers, least_matches: int, misreading: Misreading
 ) -> _Reading:
     """Only the detections whose class changes can tell the two numberings apart."""
     new = pl.lit(pl.Series(index, dtype=pl.UInt32)).gather(pl.col("class_index"))
     changed = detections.filter(new != pl.col("class_index"))
     moved = changed.with_columns(class_index=new).filter(pl.col("class_index") != UNKNOWN)
-    return _Reading(references, moved, changed, suspicious, misreading)
+    return _Reading(references, moved, changed, least_matches, misreading)

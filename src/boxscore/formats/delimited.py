@@ -41,8 +41,6 @@ def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None) -> pl
 
 def _read_one(path: Path, columns: Sequence[str] | None) -> tuple[pl.DataFrame, str]:
     text = read_text(path)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     options = [
         (number, separator, _cells(line, separator)) for number, line in enumerate(lines) for separator in _SEPARATORS

@@ -21,7 +21,7 @@ def split_lines(paths: Sequence[str]) -> pl.DataFrame:
         separates = line.str.contains(r"[^\d\s;],|,\d[\d.]*,")
         line = pl.when(separates).then(line).otherwise(line.str.replace_all(r"(\d),(\d)", "$1.$2"))
         line = line.str.replace_many([",", ";"], [" "])
-    text = pl.col("text").str.replace_many(["\r\n", "\r", "\t", "\u00a0"], ["\n", "\n", " ", " "], leftmost=True)
+    text = pl.col("text").str.replace_many(["\t", "\u00a0"], [" "])
     return (
         texts.to_frame()
         .lazy()

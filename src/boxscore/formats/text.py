@@ -22,10 +22,11 @@ def read_text(path: str | Path) -> str:
     """Read UTF-8, UTF-16 or UTF-32. Other encodings cannot be told apart, so they are refused."""
     data = read_bytes(path)
     try:
-        return data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: the text is not UTF-8. Save the file with UTF-8 encoding.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def stems(paths: Sequence[str]) -> pl.Series:

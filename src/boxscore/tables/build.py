@@ -21,7 +21,7 @@ from boxscore.tables.verified import index_hierarchy, index_image_labels, labels
 class Built(NamedTuple):
     dataset: Dataset
     box_formats: tuple[BoxFormat, BoxFormat]  # How the references and the detections were read.
-    detection_format: str
+    formats: tuple[str, str]
     numbering: Numbering
 
 
@@ -50,7 +50,7 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     if options.subset:
         kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
         dataset = dataset.with_references(kept[0]).with_detections(kept[1])
-    return Built(dataset, (sides[0].box_format, sides[1].box_format), detections.format, numbering)
+    return Built(dataset, (sides[0].box_format, sides[1].box_format), (references.format, detections.format), numbering)
 
 
 def _check_sides(references: Source, detections: Source, options: Options) -> tuple[Boxes, Boxes]:

@@ -103,7 +103,7 @@ def _detected(
     """Return the detections' distinct classes, where each stands in the list, and the offset applied."""
     ids, source = detections.labels.distinct, detections.source
     named = classes["label"].dtype == pl.String
-    if (own := _detections_list(detections, options)) is not None and named:
+    if (own := _detections_list(references, detections, options)) is not None and named:
         shifted = _shifted(ids, options.class_offset or 0, source.origin)
         names = spelled(pick(own["label"], _look_up(shifted, own, source.format))).fill_null(spelled(shifted))
         found = _by_name(names, classes)
@@ -126,12 +126,12 @@ def _detected(
     return ids, found, (offset or 0) if numbered else None
 
 
-def _detections_list(detections: Boxes, options: Options) -> pl.DataFrame | None:
+def _detections_list(references: Boxes, detections: Boxes, options: Options) -> pl.DataFrame | None:
     """The list that numbers the detections' classes, unless it is the references' own."""
     own, given = detections.source.classes, options.classes
     if given is not None and "id" in given.columns and detections.source.format != "coco":
-        own = given
-    if own is None or "label" not in own.columns:
+        own = None if references.source.classes is None or references.source.format == "yolo" else given
+    if own is None or "label" not in own.columns or options.class_positions:
         return None
     return listed_once(own, "id", "class", detections.source.origin)
 

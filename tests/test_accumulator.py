@@ -1,0 +1,113 @@
+import pickle
+
+import numpy as np
+import pytest
+from scenes import AS_WRITTEN, draw_scene
+
+import boxscore as bs
+
+
+class Tensor:
+    """As much of a torch tensor as the accumulator uses. Like one that needs a gradient, it is no array."""
+
+    def __init__(self, values, attached=True):
+        self.values, self.attached, self.dtype = values, attached, f"torch.{values.dtype}"
+
+    def detach(self):
+        return Tensor(self.values, attached=False)
+
+    def cpu(self):
+        return self
+
+    def numpy(self):
+        assert not self.attached
+        return self.values
+
+
+def batch(scene, images, wrap=np.asarray, named=True):
+    def entry(boxes, image, **fields):
+        own = [box for box in boxes if box["image"] == image]
+        columns = {name: [box[field] for box in own] for name, field in fields.items()}
+        return {
+            name: wrap(np.array(values))
+            for name, values in (columns | {"boxes": [[box[p] for p in "xywh"] for box in own]}).items()
+        }
+
+    predictions = [entry(scene.detections, image, labels="label", scores="score") for image in images]
+    targets = [
+        entry(scene.references, image, labels="label", iscrowd="crowd", ignore="ignore", area="area")
+        | ({"image_id": wrap(np.array([image]))} if named else {})
+        for image in images
+    ]
+    return predictions, targets
+
+
+def accumulator(**options):
+    return bs.Accumulator(box_format="xywh", **AS_WRITTEN, **options)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, Tensor])
+@pytest.mark.parametrize("seed", range(8))
+def test_ranks_merge_and_count_a_repeated_image_once(seed, wrap):
+    scene = draw_scene(seed)
+    images = [image["image"] for image in scene.images]
+    ranks = [accumulator(protocol="coco") for _ in range(2)]
+    ranks[0].update(*batch(scene, images[::2], wrap))
+    for image in [*images[1::2], images[0]]:
+        ranks[1].update(*batch(scene, [image], wrap))
+    merged = ranks[0].merge([pickle.loads(pickle.dumps(ranks[1]))])
+    assert len(merged) == len(merged.result().images) == len(images)
+    assert merged.result().metrics == scene.evaluate(protocol="coco").metrics
+
+
+def test_without_ids_images_are_numbered_and_a_possible_repeat_is_refused():
+    scene = draw_scene(5)
+    inputs = batch(scene, sorted(image["image"] for image in scene.images), named=False)
+    first, second = accumulator(), accumulator()
+    for rank in (first, second):
+        rank.update(*inputs)
+    assert first.result().metrics == scene.evaluate().metrics
+    with pytest.raises(bs.InputError, match="Put image_id"):
+        first.merge(second)
+
+
+def one_image(**changes):
+    boxes = np.array([[0, 0, 10, 10]], dtype=np.float32)
+    return [{"boxes": boxes, "scores": np.float32([0.7]), "labels": [1]} | changes], [
+        {"boxes": boxes, "labels": [1], "image_id": 4}
+    ]
+
+
+def test_buffers_are_copied_and_float32_scores_keep_their_threshold():
+    gathered, (predictions, targets) = bs.Accumulator(classes=["background", "goat"]), one_image()
+    gathered.update(predictions, targets)
+    gathered.update([{"boxes": [], "scores": [], "labels": []}], [{"boxes": [], "labels": [], "image_id": 5}])
+    predictions[0]["scores"][:] = 0
+    assert gathered.result().counts(0.7, by="label").collect().row(0)[:4] == ("goat", 1, 0, 0)
+    gathered.reset()
+    assert gathered.result().metrics["AP"] is None
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        (one_image()[::-1], "swapped"),
+        (one_image(scores=[0.1, 0.2]), "1 boxes and 2 scores"),
+        (one_image(boxes=np.zeros((1, 5))), r"shape \(N, 4\)"),
+        ((one_image()[0], []), "equal length"),
+        (([{"boxes": []}], one_image()[1]), "has no 'labels'"),
+        ((one_image()[0] * 2, [one_image()[1][0], one_image()[1][0] | {"labels": [2]}]), "came twice"),
+    ],
+)
+def test_a_bad_batch_is_refused_and_adds_nothing(inputs, cause):
+    gathered = bs.Accumulator()
+    with pytest.raises(bs.InputError, match=cause):
+        gathered.update(*inputs)
+    assert len(gathered) == 0
+
+
+def test_a_bad_value_is_traced_to_its_image():
+    gathered = bs.Accumulator()
+    gathered.update(*one_image(scores=[np.nan]))
+    with pytest.raises(bs.InputError, match="image 4, box 0: the score"):
+        gathered.result()
