@@ -15,6 +15,7 @@ REFERENCES |= {"area": float, "crowd": bool, "ignore": bool, "occluded": bool}
 DETECTIONS = {"image": int, "label": int, "x": float, "y": float, "w": float, "h": float, "score": float}
 # Random boxes may by chance fit another reading better. Saying how they are written settles it.
 AS_WRITTEN = {"reference_box_format": "xywh", "detection_box_format": "xywh", "class_offset": 0}
+AS_WRITTEN |= {"reference_units": "pixels", "detection_units": "pixels"}
 
 
 @dataclass
@@ -96,3 +97,13 @@ def draw_scene(seed, *, tied_scores=True):
             reference[flag] = bool(rng.random() < share)
     images = [{"image": image, "camera": [None, "front", "rear"][rng.integers(3)]} for image in ids]
     return Scene(images, labels, references, detections)
+
+
+def without_ties(scene, seed):
+    """Nudge every box, so that no two IoUs are equal."""
+    rng = np.random.default_rng(seed)
+    references, detections = (
+        [box | {part: box[part] + rng.random() for part in "xywh"} for box in side]
+        for side in (scene.references, scene.detections)
+    )
+    return Scene(scene.images, scene.labels, references, detections)

@@ -9,7 +9,7 @@ import pytest
 from conftest import exactly
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scenes import AS_WRITTEN, draw_scene, write_json
+from scenes import AS_WRITTEN, draw_scene, without_ties, write_json
 
 import boxscore as bs
 
@@ -109,3 +109,40 @@ def test_lvis(seed, tmp_path, monkeypatch):
     expected = {name.replace("AR@", "AR").replace("@300", ""): value for name, value in official.results.items()}
     ours = bs.evaluate(*paths, protocol="lvis", **AS_WRITTEN)
     assert ours.metrics == exactly(dict(zip(expected, defined(expected.values()), strict=True)))
+
+
+# AP and AP50 from the validator's matching and `ap_per_class` of Ultralytics 8.4.190 and 8.3.200, given
+# each scene without its crowds and repeated labels. The earlier release has no rule for tied IoUs.
+ULTRALYTICS = [
+    ("ultralytics", 600, False, 0.04950000000000001, 0.055000000000000014),
+    ("ultralytics", 601, False, 0.2901138392857143, 0.5035714285714286),
+    ("ultralytics", 602, False, 0.10346249363949633, 0.1325987898575155),
+    ("ultralytics", 604, False, 0.13525000000000004, 0.15958333333333335),
+    ("ultralytics", 605, True, 0.4097710727969348, 0.5456609195402299),
+    ("ultralytics", 606, True, 0.10080574059927001, 0.160367775361893),
+    ("ultralytics", 607, False, 0.03491004398989749, 0.06866248664229897),
+    ("ultralytics-8.3", 600, True, 0.1921831428571428, 0.2517304761904761),
+    ("ultralytics-8.3", 601, True, 0.3128705357142857, 0.5149107142857143),
+    ("ultralytics-8.3", 602, True, 0.09795118486136835, 0.1339987898575155),
+    ("ultralytics-8.3", 604, True, 0.11578181818181817, 0.13105454545454545),
+    ("ultralytics-8.3", 605, True, 0.4102301778872468, 0.5389942528735633),
+    ("ultralytics-8.3", 606, True, 0.15394603125342327, 0.22891870128781888),
+    ("ultralytics-8.3", 607, True, 0.043790376482995316, 0.07872195778276747),
+]
+
+
+@pytest.mark.parametrize(("protocol", "seed", "nudged", "ap", "ap50"), ULTRALYTICS)
+def test_ultralytics(protocol, seed, nudged, ap, ap50):
+    scene = draw_scene(seed, tied_scores=False)
+    metrics = (without_ties(scene, seed) if nudged else scene).evaluate(protocol=protocol).metrics
+    assert (metrics["AP"], metrics["AP50"]) == exactly((ap, ap50))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "one_of_two", "perfect"), [("ultralytics", 0.495, 0.995), ("ultralytics-8.3", 0.75, 0.995)]
+)
+def test_ultralytics_curve_ends_and_repeated_labels(protocol, one_of_two, perfect):
+    first, second = ({"image": 1, "label": 0, "x": x, "y": 0, "w": 9, "h": 9} for x in (0, 50))
+    found = [first | {"score": 0.9}]
+    assert bs.evaluate([first, second], found, protocol=protocol).metrics["AP"] == exactly(one_of_two)
+    assert bs.evaluate([first, first], found, protocol=protocol).metrics["AP"] == exactly(perfect)

@@ -167,3 +167,25 @@ def test_a_class_found_only_in_the_detections(tmp_path):
     assert evaluation.counts(0, by="label").collect().row(-1) == ("fox", 0, 1, 0, 0, None, 0)
     assert evaluation.average_precision().filter(label="fox").collect()["ap"].to_list() == [None] * 10
     assert "1 ('fox')" in str(evaluation)
+
+
+@pytest.mark.parametrize("typed", ["Hay Bale", "hay bale.", "hay_bale", "hay\u00a0bale", "\uff48ay bale", " hay bale"])
+def test_a_class_name_typed_another_way(typed):
+    def retyped(rows):
+        return table([rows[0], (rows[1][0], typed, *rows[1][2:]), *rows[2:]])
+
+    for inputs in ((retyped(REFERENCES), table(DETECTIONS)), (table(REFERENCES), retyped(DETECTIONS))):
+        evaluation = bs.evaluate(*inputs)
+        assert (evaluation.metrics["AP"], evaluation.classes["label"].to_list()) == (RIGHT, yard.CLASSES)
+
+
+def test_single_letters_and_listed_classes_keep_their_case():
+    boxes = table([("page", label, 0, 0, 9, 9, 1) for label in ("a", "A", "Co", "CO")])
+    assert bs.evaluate(boxes.drop("score"), boxes).classes["label"].to_list() == ["A", "CO", "a"]
+    listed = bs.evaluate(boxes.drop("score"), boxes, classes=["a", "A", "Co", "CO"])
+    assert listed.counts(0, by="label").collect()["tp"].to_list() == [1, 1, 1, 1]
+
+
+def test_accents_as_macos_stores_them():
+    references, detections = table([("caf\u00e9", "a", 0, 0, 9, 9)]), table([("cafe\u0301", "a", 0, 0, 9, 9, 1)])
+    assert bs.evaluate(references, detections).metrics["AP"] == 1

@@ -214,6 +214,8 @@ PROTOCOLS = {
         _VOC_2012,
         _OPEN_IMAGES,
         _ULTRALYTICS,
-        _ULTRALYTICS.replace(name="ultralytics-8.3", candidates="best", interpolation="trapezoid-sloped"),
+        _ULTRALYTICS.replace(
+            name="ultralytics-8.3", candidates="best", iou_ties="last", interpolation="trapezoid-sloped"
+        ),
     )
 }

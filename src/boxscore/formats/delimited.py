@@ -28,7 +28,7 @@ def read_delimited(paths: Sequence[str], origin: str, role: Role, columns: Seque
         parts = [label, *find_box(table, origin)[0], *filter(None, [find_column(table, SPELLINGS["score"], origin)])]
         listed = table[image].drop_nulls().unique().to_frame("image") if role == "references" else None
         table = table.remove(pl.all_horizontal(pl.col(parts).is_null()))
-    return Source(table, origin, images=listed, lists_every_image=False, units=_units(table))
+    return Source(table, origin, images=listed, lists_every_image=False, units=_units(table, origin))
 
 
 def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -96,7 +96,8 @@ def _unpack_predictions(table: pl.DataFrame, name: str, origin: str) -> pl.DataF
     return flat.drop(name).gather_every(width).with_columns(typed(parts, ["LabelName"]))
 
 
-def _units(table: pl.DataFrame) -> Units | None:
+def _units(table: pl.DataFrame, origin: str) -> Units | None:
     """Open Images' boxes are normalised. Some tools borrow its header for pixels."""
-    is_open_images = {"LabelName", "XMax"} <= set(table.columns) and table["XMax"].dtype.is_numeric()
-    return "normalised" if is_open_images and (table["XMax"] <= 2).all() else None
+    label, right = (find_column(table, [name], origin) for name in ("LabelName", "XMax"))
+    is_open_images = label and right and table[right].dtype.is_numeric() and (table[right] <= 2).all()
+    return "normalised" if is_open_images else None

@@ -104,6 +104,7 @@ def _scopes(matcher: Matcher, homes: dict[str, str]) -> tuple[list[Scope], pl.Da
     values: list[tuple[tuple[str, Any], ...]] = [()]
     if columns:
         keys = matcher.dataset.reference_columns.select(pl.selectors.by_name(columns)).unique(maintain_order=True)
+        keys = keys if len(keys) else keys.clear(1)  # Without references, all detections fall in a null slice.
         if len(keys) > MOST_SCOPES:
             raise InputError(
                 f"Slicing by {listing(columns)} gives {len(keys):,} slices of the references. Each is matched "
@@ -114,7 +115,8 @@ def _scopes(matcher: Matcher, homes: dict[str, str]) -> tuple[list[Scope], pl.Da
     if "size" in homes:
         if not matcher.dataset.in_pixels:
             raise InputError("Slicing by size needs pixels. Give images= (--images) with width and height.")
-        sizes = list(matcher.protocol.sizes)
+        if not (sizes := list(matcher.protocol.sizes)):
+            raise InputError("Slicing by size needs size ranges, and the protocol has none. Give sizes=.")
         named = pl.Series("size", sizes, pl.Enum(list(matcher.protocol.sizes))).to_frame()
         keys = keys.join(named, how="cross", maintain_order="left_right") if columns else named
     return [Scope(values=value).within(size) for value, size in itertools.product(values, sizes)], keys

@@ -92,7 +92,7 @@ def _curves(
     matcher: Matcher, slicing: Slicing, scopes: Sequence[tuple[Scope, Sequence[int]]], limits: Sequence[float]
 ) -> pl.LazyFrame:
     """One row a curve that has references, with its keys, its totals and its `ap`."""
-    curves, points = find_peaks(matcher, scopes or [(Scope(), [])], limits, slicing.image_slice)
+    curves, points = find_peaks(matcher, scopes, limits, slicing.image_slice)
     with_references = points.lazy().with_columns(pl.lit(curves["references"]).gather(pl.col("curve")))
     areas = averaging.average_precision(with_references, matcher.protocol.interpolation)
     return pl.concat([curves.lazy(), areas.sort("curve").select("ap")], how="horizontal")

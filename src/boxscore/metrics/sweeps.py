@@ -62,14 +62,14 @@ def _verdicts(matcher: Matcher, slicing: Slicing, iou: float, order: pl.Expr | N
         table = table if order is None else table.select(order)
         return table.with_columns(slicing.slice_of_image(), scope=pl.lit(place, pl.UInt32))
 
-    return pl.concat([within(*each) for each in enumerate(slicing.scopes)] or [within(0, Scope()).clear()])
+    return pl.concat([within(*each) for each in enumerate(slicing.scopes)])
 
 
 def _rates(table: pl.LazyFrame, matcher: Matcher, slicing: Slicing) -> pl.LazyFrame:
     references = matcher.dataset.references.lazy().select("class_index", slicing.slice_of_image())
     counted = pl.concat(
         references.filter(pl.lit(pl.Series(matcher.counted(scope)))).with_columns(scope=pl.lit(place, pl.UInt32))
-        for place, scope in enumerate(slicing.scopes or [Scope()])
+        for place, scope in enumerate(slicing.scopes)
     )
     totals = counted.group_by(slicing.keys).agg(references=pl.len())
     table = table.join(totals, on=slicing.keys, how="left", maintain_order="left")

@@ -38,7 +38,7 @@ def link_classes(
         ids = references.labels.distinct
         for more in mentioned:
             ids = union(ids, more)
-        ids = union(ids, ids.clear())
+        ids = _one_spelling_each(union(ids, ids.clear()), detections.labels.distinct)
         classes = pl.DataFrame({"label": ids, "id": ids})
     else:
         classes = declared
@@ -94,7 +94,8 @@ def _names_beside_ids(side: Boxes) -> pl.DataFrame | None:
 def _look_up(wanted: pl.Series, classes: pl.DataFrame, source_format: str) -> Integers:
     """Text is a name before it is an id, except in COCO files, where it is always meant as an id."""
     by_name_first = wanted.dtype == pl.String and source_format != "coco"
-    return best_positions((wanted, classes[name]) for name in (("label", "id") if by_name_first else ("id", "label")))
+    found = best_positions((wanted, classes[name]) for name in (("label", "id") if by_name_first else ("id", "label")))
+    return _by_name(wanted, classes, found)
 
 
 def _detected(
@@ -120,8 +121,6 @@ def _detected(
         found = positions(ids, pl.Series(np.arange(len(classes))))
         return pl.select(pl.format("position {}", pl.lit(ids))).to_series(), found, offset or 0
     found = _look_up(ids, classes, source.format)
-    if ids.dtype == pl.String and named and UNKNOWN in found:
-        found = np.where(found == UNKNOWN, _by_name(ids, classes), found)
     numbered = classes["id"].dtype.is_integer() and _are_numbers(ids)
     return ids, found, (offset or 0) if numbered else None
 
@@ -162,14 +161,26 @@ def _are_numbers(ids: pl.Series) -> bool:
     return ids.dtype.is_integer() or as_integers(spelled(ids)).dtype.is_integer()
 
 
-def _by_name(names: pl.Series, classes: pl.DataFrame) -> Integers:
-    """Letter case matters only where it tells classes apart, or for single letters."""
-    found = positions(names, classes["label"])
-    if UNKNOWN not in found:
+def _folded(names: pl.Series) -> pl.Series:
+    """Names without the differences that typing makes. A single letter keeps its case: it may be a glyph."""
+    text = spelled(names).str.normalize("NFKC").str.replace_all(r"[\s_]+", " ").str.strip_chars_end(". ")
+    return text.str.to_lowercase().zip_with(text.str.len_chars() > 1, spelled(names))
+
+
+def _by_name(names: pl.Series, classes: pl.DataFrame, found: Integers | None = None) -> Integers:
+    """Look up by exact name, unless that is done, and then what is left by folded name."""
+    found = positions(names, classes["label"]) if found is None else found
+    if UNKNOWN not in found or not names.dtype == classes["label"].dtype == pl.String:
         return found
-    lower = spelled(names).str.to_lowercase()
-    loose = positions(lower, spelled(classes["label"]).str.to_lowercase())
-    return np.where((found == UNKNOWN) & (lower.is_unique() & (lower.str.len_chars() > 1)).to_numpy(), loose, found)
+    return np.where(found == UNKNOWN, positions(_folded(names), _folded(classes["label"])), found)
+
+
+def _one_spelling_each(names: pl.Series, preferred: pl.Series) -> pl.Series:
+    """Of names that only typing tells apart, keep one: a preferred one if there is any."""
+    if names.dtype != pl.String:
+        return names
+    rows = pl.Series(np.argsort(~names.is_in(spelled(preferred).implode()).to_numpy(), kind="stable"))
+    return names.gather(rows.filter(_folded(names).gather(rows).is_first_distinct()).sort())
 
 
 def _refuse_unrelated(wanted: pl.Series, is_new: Flags, classes: pl.DataFrame, detections: Boxes) -> None:

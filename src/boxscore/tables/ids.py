@@ -55,7 +55,7 @@ def spelled(ids: pl.Series) -> pl.Series:
         return ids.cast(pl.String)
     if ids.dtype.is_float():
         ids = ids.cast(pl.Float64).cast(pl.Decimal(38, 6), strict=False)
-    return ids.cast(pl.String).str.strip_chars().str.replace(rf"^(-?{_WHOLE})\.0+$", "$1")
+    return ids.cast(pl.String).str.normalize("NFC").str.strip_chars().str.replace(rf"^(-?{_WHOLE})\.0+$", "$1")
 
 
 def as_shown(ids: pl.Series) -> pl.Series:
