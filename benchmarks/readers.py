@@ -84,6 +84,7 @@ def supervision(name, folder, path):
 
 def child(name, folder, tool):
     read, seconds = globals()[tool](name, Path(folder), Path(folder) / FORMATS[name][0]), []
+    read()  # So that every reader finds the files in the system's cache.
     while len(seconds) < 5 and sum(seconds) < 3:
         gc.collect()
         start = time.perf_counter()

@@ -12,6 +12,7 @@ from boxscore.formats.text import read_bytes, stems, typed
 _VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _VOC_FIELDS = ("name", "difficult", "truncated", "occluded", "pose")
 _CVAT_FIELDS = ("label", "xtl", "ytl", "xbr", "ybr", "occluded", "rotation")
+_NONE: dict[str, str | None] = {}
 
 
 def read_xml(paths: Sequence[str], origin: str) -> Source:
@@ -65,7 +66,7 @@ def _read_cvat(root: Element, path: str) -> Source:
             if shape.tag in ("box", "polygon"):
                 fields = shape.attrib | _outline(shape, path) if shape.tag == "polygon" else shape.attrib
                 boxes.append((place, len(boxes) + 1, *map(fields.get, _CVAT_FIELDS)))
-                attributes.append({each.get("name", ""): each.text for each in shape})
+                attributes.append({each.get("name", ""): each.text for each in shape} if len(shape) else _NONE)
             elif shape.tag in ("mask", "ellipse", "cuboid"):
                 raise InputError(f"{path}: image {image.get('name')!r} has a {shape.tag}, which is not a box.")
     extras = list(
@@ -96,6 +97,7 @@ def _table(
 ) -> pl.DataFrame:
     """Type rows that are two numbers and then text. An optional column that is never filled is left out."""
     schema = {"place": pl.UInt32, LINE: pl.UInt32} | dict.fromkeys(names, pl.String)
-    table = pl.DataFrame(rows, schema, orient="row").with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    table = pl.DataFrame(list(zip(*rows, strict=True)), schema, orient="col")
+    table = table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     unused = [name for name in names if name not in required and table[name].null_count() == len(table)]
     return typed(table.drop(unused), ["label", "file"])
