@@ -51,7 +51,7 @@ def test_slices_come_in_order_with_nulls_last(evaluation):
         (True, "hay bale", 2, 0, 0),
         (None, "goat", 0, 1, 0),
     ]
-    with pytest.raises(bs.InputError, match="Cannot slice by 'day'. Choose from 'label', 'size', 'image'"):
+    with pytest.raises(bs.InputError, match=r"Cannot slice by 'day'\. Choose from 'label', 'size', 'image'"):
         evaluation.summary("day")
 
 

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxscore import ranking
     from boxscore.accumulator import Accumulator
+    from boxscore.anchors import label_anchors
     from boxscore.api import evaluate, read_detections, read_references
     from boxscore.errors import InputError
     from boxscore.evaluation import Evaluation, load
@@ -18,7 +20,9 @@ __all__ = [
     "Protocol",
     "Source",
     "evaluate",
+    "label_anchors",
     "load",
+    "ranking",
     "read_detections",
     "read_references",
 ]
@@ -31,6 +35,7 @@ _MODULES = {
     "Protocol": "protocols",
     "Source": "formats",
     "evaluate": "api",
+    "label_anchors": "anchors",
     "load": "evaluation",
     "read_detections": "api",
     "read_references": "api",
@@ -39,6 +44,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "ranking":
+            return import_module("boxscore.ranking")
         if name not in _MODULES:
             raise AttributeError(f"module 'boxscore' has no attribute {name!r}")
         return getattr(import_module(f"boxscore.{_MODULES[name]}"), name)

@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 BAD_INPUT = 2
+Number = TypeVar("Number", int, float)
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 Units = Literal["pixels", "normalised"]
 _RULES, _OUTPUT, _INPUT = (Parameter(group=name) for name in ("Evaluation", "Output", "Reading the inputs"))
@@ -114,7 +115,7 @@ def evaluate(
     """
     from boxscore import api, printout
 
-    limits = None if iou is None else _numbers(_split(iou))
+    limits = None if iou is None else _numbers(iou, float, "--iou takes numbers from 0 to 1, such as 0.5 or 0.3,0.5")
     with _progress() as status:
 
         def step(text: str) -> None:
@@ -156,17 +157,74 @@ def evaluate(
     print(text)
 
 
+@app.command
+def rank(
+    ranking: Path,
+    /,
+    *,
+    judgements: Path | None = None,
+    by: list[str] | None = None,
+    k: list[str] | None = None,
+    interpolation: Literal["all-point", "11-point", "101-point"] | None = None,
+    ties: Literal["together", "document"] = "together",
+    score: str | None = None,
+    relevant: str | None = None,
+    document: str | None = None,
+    json: bool = False,
+) -> None:
+    """Print the AP of a classifier's scores, or the MAP of retrieved documents.
+
+    Parameters
+    ----------
+    ranking
+        Scored items in CSV or Parquet, or a TREC run.
+    judgements
+        What is relevant, retrieved or not: a table or TREC qrels.
+    by
+        The columns to group by. By default, the query if there is one.
+    k
+        Also give precision, recall and AP at these ranks: 10 or 5,10,100.
+    interpolation
+        By default, AP is uninterpolated.
+    ties
+        Equal scores enter together (the default), or by falling document name as in trec_eval.
+    score
+        The column of scores.
+    relevant
+        The column that says what is relevant.
+    document
+        The column that names an item.
+    json
+        Print one JSON object and nothing else.
+    """
+    from boxscore.ranking.printout import printout
+
+    cuts = _numbers(k or [], int, "--k takes whole numbers, such as 10 or 5,10")
+    with _progress():
+        text = printout(
+            ranking,
+            _split(by or []),
+            cuts,
+            interpolation,
+            json,
+            judgements=judgements,
+            ties=ties,
+            score=score,
+            relevant=relevant,
+            document=document,
+        )
+    print(text)
+
+
 def _split(values: list[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",")]
 
 
-def _numbers(values: list[str]) -> list[float]:
+def _numbers(values: list[str], kind: type[Number], advice: str) -> list[Number]:
     try:
-        return [float(value) for value in values]
+        return [kind(value) for value in _split(values)]
     except ValueError:
-        raise InputError(
-            f"--iou takes numbers from 0 to 1, such as 0.5 or 0.3,0.5, not {','.join(values)!r}."
-        ) from None
+        raise InputError(f"{advice}, not {','.join(values)!r}.") from None
 
 
 def _progress() -> "AbstractContextManager[Status | None]":
@@ -174,7 +232,7 @@ def _progress() -> "AbstractContextManager[Status | None]":
         return nullcontext()
     from rich.console import Console
 
-    return Console(stderr=True).status("Starting")
+    return Console(stderr=True).status("Working")
 
 
 def main(arguments: list[str] | None = None) -> int:

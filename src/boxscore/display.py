@@ -1,9 +1,11 @@
 """Results as text for a terminal and as HTML for a notebook. Users' text is only ever shown as text."""
 
 import html
+import json
 import re
 from collections.abc import Sequence
 
+import msgspec
 import polars as pl
 from rich.cells import cell_len
 
@@ -21,6 +23,11 @@ def shown(value: object) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def as_json(results: object) -> str:
+    """msgspec knows dates, and writes NaN as null; json keeps the output ASCII, which any terminal can take."""
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(results)))
 
 
 def text_table(table: pl.DataFrame, keys: int = 0) -> str:

@@ -11,11 +11,11 @@ from boxscore import display, storage
 from boxscore.arrays import collect
 from boxscore.matching import Matcher
 from boxscore.metrics import outcomes, summaries, sweeps
-from boxscore.metrics.slices import By
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
+from boxscore.tables.groups import By
 
 
 class Evaluation:

@@ -1,8 +1,5 @@
 """What `boxscore evaluate` prints."""
 
-import json
-
-import msgspec
 import polars as pl
 
 from boxscore import display
@@ -25,9 +22,7 @@ class Printout:
         if self._slices is not None:
             results["slices"] = self._slices.to_dicts()
         results["notes"] = evaluation.notes
-        return json.dumps(
-            msgspec.json.decode(msgspec.json.encode(results))
-        )  # msgspec knows dates and NaN; json escapes.
+        return display.as_json(results)
 
     def as_text(self) -> str:
         sections = [str(self._evaluation)]

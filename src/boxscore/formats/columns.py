@@ -1,19 +1,21 @@
 """Find what each of a user's columns holds, from its name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_records import BOX_COLUMNS
-from boxscore.formats.source import BoxFormat
+from boxscore.formats.source import FILE, LINE, BoxFormat
 
 # The first spelling that a table has wins. Letter case, spaces, hyphens and underscores do not matter.
 FILE_NAMES = ("file", "file_name", "image_name", "image_file", "image_path", "file_path", "path")
 CLASS_NAMES = ("label", "label_name", "class_name", "category_name", "class", "category", "cls")
 CLASS_IDS = ("category_id", "class_id", "label_id")
+QUERY = ("query", "query_id", "qid", "topic")
+DOCUMENT = ("document", "document_id", "doc", "doc_id", "docno", "item", "item_id")
 SPELLINGS = {
     "image": ("image", "image_id", "img_id", "img", *FILE_NAMES, "frame", "frame_id"),
     "label": (*CLASS_NAMES, *CLASS_IDS, "name"),
@@ -46,7 +48,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-_IDS = {plain(name) for name in (*SPELLINGS["image"], *SPELLINGS["label"], *SPELLINGS["box"], "id", "parent")}
+_IDS = {
+    plain(name)
+    for name in (*SPELLINGS["image"], *SPELLINGS["label"], *SPELLINGS["box"], *QUERY, *DOCUMENT, "id", "parent")
+}
 _KNOWN = _IDS | {
     plain(name)
     for spellings in (SPELLINGS.values(), *_BOX_SPELLINGS.values())
@@ -81,12 +86,19 @@ def find_column(table: pl.DataFrame, spellings: Iterable[str], origin: str) -> s
 
 
 def require_column(table: pl.DataFrame, meaning: str, origin: str) -> str:
-    if (name := find_column(table, SPELLINGS[meaning], origin)) is None:
-        raise InputError(
-            f"{origin}: no {meaning} column. Name it one of {listing(SPELLINGS[meaning], 5)}; "
-            f"the columns are {listing(table.columns)}."
-        )
-    return name
+    return named_column(table, None, SPELLINGS[meaning], origin)
+
+
+def named_column(table: pl.DataFrame, name: str | None, spellings: Sequence[str], origin: str) -> str:
+    """Return the column that the user named, or else the one with a usual spelling."""
+    if found := find_column(table, spellings if name is None else [name], origin):
+        return found
+    missing = f"no column {name!r}" if name else f"no {spellings[0]} column. Name it one of {listing(spellings, 5)}"
+    raise InputError(f"{origin}: {missing}; the columns are {column_names(table)}.")
+
+
+def column_names(table: pl.DataFrame) -> str:
+    return listing(name for name in table.columns if name not in (FILE, LINE))
 
 
 def find_box(table: pl.DataFrame, origin: str) -> tuple[tuple[str, ...], BoxFormat | None]:
@@ -107,5 +119,5 @@ def find_box(table: pl.DataFrame, origin: str) -> tuple[tuple[str, ...], BoxForm
         return (name,), None
     raise InputError(
         f"{origin}: no box. Name its columns x1,y1,x2,y2 or x,y,w,h or cx,cy,w,h, or give one list "
-        f"column named bbox; the columns are {listing(table.columns)}."
+        f"column named bbox; the columns are {column_names(table)}."
     )

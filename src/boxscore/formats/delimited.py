@@ -18,7 +18,7 @@ _PREDICTION_STRING = ("LabelName", "Score", "XMin", "YMin", "XMax", "YMax")
 
 
 def read_delimited(paths: Sequence[str], origin: str, role: Role, columns: Sequence[str] | None) -> Source:
-    table = read_cells(paths, columns)
+    table = read_cells(paths, columns, of_boxes=True)
     listed = None
     if name := find_column(table, ["PredictionString"], origin):
         table = _unpack_predictions(table, name, origin)
@@ -31,26 +31,26 @@ def read_delimited(paths: Sequence[str], origin: str, role: Role, columns: Seque
     return Source(table, origin, images=listed, lists_every_image=False, units=_units(table, origin))
 
 
-def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
+def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None, *, of_boxes: bool = False) -> pl.DataFrame:
     """Read files that have a header row, or else the given columns."""
-    tables, separators = zip(*(_read_one(Path(path), columns) for path in paths), strict=True)
+    tables, separators = zip(*(_read_one(Path(path), columns, of_boxes) for path in paths), strict=True)
     table = pl.concat(tables, how="diagonal")
     ids = [FILE, *filter(holds_ids, table.columns)]
     return typed(table, ids, decimal_comma=";" in separators)
 
 
-def _read_one(path: Path, columns: Sequence[str] | None) -> tuple[pl.DataFrame, str]:
+def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tuple[pl.DataFrame, str]:
     text = read_text(path)
     lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     options = [
         (number, separator, _cells(line, separator)) for number, line in enumerate(lines) for separator in _SEPARATORS
     ]
-    number, separator, names = max(options, key=lambda option: sum(map(is_known, option[2])))
+    number, separator, names = max(options, key=lambda option: _likeness_to_header(option[2]))
     if columns:
         has_header = sum(map(is_known, names)) > 2
         separator = max(options, key=lambda option: len(option[2]))[1]
         number, names = number if has_header else -1, list(columns)
-    elif not any(map(is_known, names)):
+    elif not any(map(is_known if of_boxes else _is_word, names)):
         raise InputError(
             f"{path} has no header row that names its columns (image, label, x1 and so on). Add one, or list "
             "the fields with reference_columns or detection_columns (--reference-columns, --detection-columns)."
@@ -77,6 +77,14 @@ def _read_one(path: Path, columns: Sequence[str] | None) -> tuple[pl.DataFrame, 
     is_header = pl.all_horizontal(pl.col(slot).eq_missing(name) for slot, name in kept.items())
     table = cells.remove(is_blank | is_header).select(*kept, LINE).rename(kept)
     return table.with_columns(pl.lit(str(path)).alias(FILE)), separator
+
+
+def _likeness_to_header(cells: list[str]) -> int:
+    return sum(map(_is_word, set(cells))) + sum(map(is_known, cells))
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
 
 
 def _cells(line: str, separator: str) -> list[str]:

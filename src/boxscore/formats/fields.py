@@ -12,11 +12,11 @@ from boxscore.formats.text import read_text, stems, typed
 FILE_INDEX = "@file_index"
 
 
-def split_lines(paths: Sequence[str]) -> pl.DataFrame:
+def split_lines(paths: Sequence[str], *, commas_separate: bool = True) -> pl.DataFrame:
     """One row a line that is neither blank nor a comment: `FILE_INDEX`, `FILE`, `LINE` and `fields`."""
     texts = pl.Series("text", [read_text(path) for path in paths], pl.String)
     line = pl.col("text")
-    if texts.str.contains_any([",", ";"]).any():
+    if commas_separate and texts.str.contains_any([",", ";"]).any():
         # A comma between digits is a decimal comma, unless nothing else separates the fields.
         separates = line.str.contains(r"[^\d\s;],|,\d[\d.]*,")
         line = pl.when(separates).then(line).otherwise(line.str.replace_all(r"(\d),(\d)", "$1.$2"))

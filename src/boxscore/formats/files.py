@@ -25,6 +25,10 @@ _NOT_BOXES = re.compile(r"\.|(?:readme(?:\..*)?|license|classes|labelmap|notes)\
 _FORMAT_OF = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 
+def format_of(name: str) -> str | None:
+    return _FORMAT_OF.get(name[name.rfind(".") :].lower())
+
+
 def is_path(given: object) -> bool:
     return isinstance(given, str | os.PathLike)
 
@@ -43,7 +47,7 @@ def find_files(path: Path, named_format: str | None) -> tuple[list[str], str]:
     if named_format not in (None, *FORMATS):
         raise InputError(f"Unknown format {named_format!r}. Choose from {listing(FORMATS)}.")
     if path.is_file():
-        if (found := named_format or _FORMAT_OF.get(path.suffix.lower())) is None:
+        if (found := named_format or format_of(path.name)) is None:
             raise InputError(
                 f"The ending of {path} is none of {listing(_FORMAT_OF, 20)}. Save it so, or name its format."
             )
@@ -56,7 +60,7 @@ def find_files(path: Path, named_format: str | None) -> tuple[list[str], str]:
         raise InputError(f"{path}: there is no such file or folder.")
     by_format = defaultdict(list)
     for file in files:
-        by_format[_FORMAT_OF.get(file[file.rfind(".") :].lower())].append(file)
+        by_format[format_of(file)].append(file)
     for other in (None, "data-yaml"):
         by_format.pop(other, None)
     if named_format:

@@ -157,8 +157,8 @@ class _Walk:
         is_peak = np.empty(len(stops), dtype=bool)
         is_peak[:-1], is_peak[ends] = false[1:] != 0, True
         peaks = np.flatnonzero(is_peak)
-        totals = {"points": np.searchsorted(peaks, ends, side="right") - np.searchsorted(peaks, begins)}
-        points = {}
+        totals: _Columns = {"points": np.searchsorted(peaks, ends, side="right") - np.searchsorted(peaks, begins)}
+        points: _Columns = {}
         for name, steps in (("tp", self._hit.take(stops).astype(np.uint32)), ("fp", false)):
             totals[name] = np.add.reduceat(steps, begins, dtype=np.uint32)
             steps[begins[1:]] -= totals[name][:-1]  # So that the running total starts afresh in each group.

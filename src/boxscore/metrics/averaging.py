@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import divide
-from boxscore.metrics.counting import envelope, from_fixed_point, precision, recall, to_fixed_point
+from boxscore.metrics.counting import earlier_in_curve, envelope, from_fixed_point, precision, recall, to_fixed_point
 from boxscore.protocols import Interpolation
 
 # The official tools' own floats: some lie just above their decimal, which decides the hit that reaches them.
@@ -21,12 +21,11 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     tp, curve = pl.col("tp"), pl.col("curve")
     rates = points.select(curve, precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references")))
     rates, whole = _with_reach(rates, interpolation)
-    earlier = pl.when(curve == curve.shift()).then(pl.col("reached").shift()).otherwise(0)
     area = to_fixed_point((envelope() if interpolation else pl.col("precision")) * pl.col("width")).sum()
     if interpolation == "trapezoid-sloped":
         area += to_fixed_point(pl.col("tail").last())
     return (
-        rates.with_columns(width=pl.col("reached") - earlier)
+        rates.with_columns(width=pl.col("reached") - earlier_in_curve("reached"))
         .group_by(curve)
         .agg(ap=area)
         .with_columns(ap=from_fixed_point(pl.col("ap"), pl.lit(whole)))

@@ -13,6 +13,11 @@ def running(name: str, over: list[str] | None = None) -> pl.Expr:
     return total.over(over) if over else total
 
 
+def earlier_in_curve(name: str) -> pl.Expr:
+    """A column's value one row earlier, or 0 at the start of a `curve`. Each curve's rows lie together."""
+    return pl.when(pl.col("curve") == pl.col("curve").shift()).then(pl.col(name).shift()).otherwise(0)
+
+
 def precision(tp: pl.Expr, fp: pl.Expr) -> pl.Expr:
     return ratio(tp, tp + fp).alias("precision")
 
@@ -44,5 +49,9 @@ def from_fixed_point(total: pl.Expr, count: pl.Expr) -> pl.Expr:
 
 def steady_mean(table: pl.LazyFrame, keys: list[str], name: str) -> pl.LazyFrame:
     """Return the mean of a column without nulls for each key, the same on every run."""
-    totals = table.with_columns(to_fixed_point(pl.col(name))).group_by(keys).agg(pl.col(name).sum(), pl.len())
-    return totals.select(*keys, from_fixed_point(pl.col(name), pl.col("len")))
+    totals = (
+        table.with_columns(to_fixed_point(pl.col(name)))
+        .group_by(keys)
+        .agg(pl.col(name).sum(), pl.len().alias("@count"))
+    )
+    return totals.select(*keys, from_fixed_point(pl.col(name), pl.col("@count")))

@@ -11,8 +11,8 @@ from boxscore.arrays import Integers
 from boxscore.errors import InputError, listing
 from boxscore.matching import Matcher, Scope
 from boxscore.tables import Dataset
+from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
 
-By = str | Sequence[str] | None
 MOST_SCOPES = 256
 
 
@@ -30,16 +30,12 @@ class Slicing:
     @classmethod
     def of(cls, matcher: Matcher, by: By, *, per_class: bool = False) -> Self:
         dataset = matcher.dataset
-        names: list[Any] = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-        names = list(dict.fromkeys([*names, *["label"] * per_class]))
+        names = by_names([*by_names(by), *["label"] * per_class])
         homes = {name: _home(dataset, name) for name in names}
         scopes, scope_keys = _scopes(matcher, homes)
         image_keys, image_slice = pl.DataFrame(height=1), None
         if columns := [name for name in names if homes[name] == "images"]:
-            image_keys = dataset.images.select(pl.selectors.by_name(columns)).unique(maintain_order=True)
-            numbered = image_keys.with_row_index("\0")
-            found = dataset.images.join(numbered, on=columns, nulls_equal=True, how="left", maintain_order="left")
-            image_slice = found["\0"].to_numpy()
+            image_keys, image_slice = group_numbers(dataset.images[:, columns], len(dataset.images))
         return cls(tuple(names), dataset, scopes, scope_keys, image_keys, image_slice)
 
     @property
@@ -63,8 +59,7 @@ class Slicing:
 
     def finish(self, table: pl.LazyFrame, columns: Sequence[str], then: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
         """Return the `by` columns and the given ones, in the order of `by` and then of `then`."""
-        if clash := set(self.by) & set(columns):
-            raise InputError(f"Cannot slice by {listing(sorted(clash))}: the result has such a column. Rename yours.")
+        refuse_clash(self.by, columns)
         values, order = [], []
         for name in self.by:
             if name == "label":
@@ -91,8 +86,6 @@ def _home(dataset: Dataset, name: object) -> str:
         raise InputError(f"Cannot slice by {name!r}. Choose from {listing(dict.fromkeys(known), 40)}.")
     if len(homes) > 1:
         raise InputError(f"{name!r} could mean the {' or the '.join(homes)}. Rename that column of the {homes[0]}.")
-    if homes[0] in tables and ((dtype := tables[homes[0]][str(name)].dtype).is_nested() or dtype == pl.Object):
-        raise InputError(f"Cannot slice by {name!r}, which holds {dtype}.")
     return homes[0]
 
 
@@ -103,7 +96,7 @@ def _scopes(matcher: Matcher, homes: dict[str, str]) -> tuple[list[Scope], pl.Da
     keys = pl.DataFrame(height=1)
     values: list[tuple[tuple[str, Any], ...]] = [()]
     if columns:
-        keys = matcher.dataset.reference_columns.select(pl.selectors.by_name(columns)).unique(maintain_order=True)
+        keys, _ = group_numbers(matcher.dataset.reference_columns[:, columns], len(matcher.dataset.references))
         keys = keys if len(keys) else keys.clear(1)  # Without references, all detections fall in a null slice.
         if len(keys) > MOST_SCOPES:
             raise InputError(

@@ -8,8 +8,9 @@ from boxscore.arrays import divide
 from boxscore.matching import Matcher, Scope, find_peaks
 from boxscore.metrics import averaging
 from boxscore.metrics.counting import steady_mean
-from boxscore.metrics.slices import By, Slicing
+from boxscore.metrics.slices import Slicing
 from boxscore.protocols import Metric
+from boxscore.tables.groups import By
 
 
 def average_precision(matcher: Matcher, by: By) -> pl.LazyFrame:

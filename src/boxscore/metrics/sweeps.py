@@ -7,8 +7,9 @@ import polars as pl
 
 from boxscore.matching import Matcher, Scope
 from boxscore.metrics.counting import envelope, running, with_rates
-from boxscore.metrics.slices import By, Slicing
+from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold, accepted, as_scores, checked
+from boxscore.tables.groups import By
 
 _RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
 _STEPS = (pl.col("tp").sum(), pl.col("fp").sum())

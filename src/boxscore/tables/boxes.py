@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
@@ -33,35 +33,41 @@ class Boxes:
     from_list: bool  # The box was one list column, whose name does not give its format.
 
 
+class Geometry(NamedTuple):
+    values: dict[str, NDArray[Any]]  # `GEOMETRY`.
+    columns: tuple[str, ...]
+    box_format: BoxFormat
+    from_list: bool
+
+
 def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Boxes:
-    """Check a source, reporting every broken rule together.
-
-    `list_format` says how a list column is written; `forced_format` overrides what the source says too.
-    """
-    table, origin = source.boxes, source.origin
-    image, label = (require_column(table, meaning, origin) for meaning in ("image", "label"))
-    box, spelled_format = find_box(table, origin)
-    if (box_format := forced_format or spelled_format or list_format or source.box_format) is None:
-        raise InputError(
-            f"{origin}: the column {box[0]!r} does not say how its four numbers are written. "
-            f"Set box_format (--box-format) to one of {listing(get_args(BoxFormat))}."
-        )
-    used = [image, label, *box, FILE, LINE]
-
-    inspection = Inspection(source)
-    ids = [inspection.ids(image, "image"), inspection.ids(label, "label")]
+    """Check a source, reporting every broken rule together."""
+    table, origin, inspection = source.boxes, source.origin, Inspection(source)
+    used = [require_column(table, meaning, origin) for meaning in ("image", "label")]
+    ids = [inspection.ids(used[0], "image"), inspection.ids(used[1], "label")]
     values: dict[str, NDArray[Any]] = {}
     if role == "detections":
         used.append(name := require_column(table, "score", origin))
-        values["score"] = inspection.numbers(name, keep_precision=True)
-        inspection.forbid(~np.isfinite(values["score"]), "the score is missing or not a finite number", name)
-    geometry = _geometry(inspection, box, box_format)
+        values["score"] = inspection.scores(name)
+    geometry = check_geometry(inspection, list_format, forced_format)
     if role == "references":
-        values |= _reference_fields(inspection, geometry["box_area"])
+        values |= reference_fields(inspection, geometry.values["box_area"])
     inspection.close()
     images, labels = together(len(table), *(partial(Coded.of, column) for column in ids))
-    user_columns = pl.DataFrame([table[name] for name in table.columns if name not in used])
-    return Boxes(source, images, labels, geometry | values, user_columns, box_format, spelled_format is None)
+    others = pl.DataFrame([column for column in table if column.name not in (*used, *geometry.columns, FILE, LINE)])
+    return Boxes(source, images, labels, geometry.values | values, others, geometry.box_format, geometry.from_list)
+
+
+def check_geometry(inspection: Inspection, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Geometry:
+    """`list_format` says how a list column is written; `forced_format` overrides what the source says too."""
+    source = inspection.source
+    box, spelled_format = find_box(source.boxes, source.origin)
+    if (box_format := forced_format or spelled_format or list_format or source.box_format) is None:
+        raise InputError(
+            f"{source.origin}: the column {box[0]!r} does not say how its four numbers are written. "
+            f"Set box_format (--box-format) to one of {listing(get_args(BoxFormat))}."
+        )
+    return Geometry(_geometry(inspection, box, box_format), box, box_format, spelled_format is None)
 
 
 def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxFormat) -> dict[str, Floats]:
@@ -94,7 +100,7 @@ def corners(first: Floats, second: Floats, box_format: BoxFormat) -> tuple[Float
     return top_left, top_left + second, second
 
 
-def _reference_fields(inspection: Inspection, box_area: Floats) -> dict[str, NDArray[Any]]:
+def reference_fields(inspection: Inspection, box_area: Floats) -> dict[str, NDArray[Any]]:
     table, origin = inspection.source.boxes, inspection.source.origin
     area = box_area
     if name := find_column(table, SPELLINGS["area"], origin):

@@ -63,14 +63,23 @@ class Inspection:
             self.forbid(np.isnan(numbers) & ~_is_blank(column), cause, name)
         return numbers
 
+    def scores(self, name: str) -> Floats:
+        """Floats keep their precision."""
+        scores = self.numbers(name, keep_precision=True)
+        self.forbid(~np.isfinite(scores), "the score is missing or not a finite number", name)
+        return scores
+
+    def truth_values(self, name: str) -> Floats:
+        """Numbers, with 1 and 0 for true and false, yes and no."""
+        if not _is_text(column := self.source.boxes[name]):
+            return self.numbers(name)
+        words = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(_TRUTH)
+        return words.cast(pl.Float64, strict=False).to_numpy()
+
     def flags(self, name: str) -> Flags:
         """A blank is false."""
-        column = self.source.boxes[name]
-        if _is_text(column):
-            words = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(_TRUTH)
-            numbers, blank = words.cast(pl.Float64, strict=False).to_numpy(), _is_blank(column)
-        else:
-            blank = np.isnan(numbers := self.numbers(name))
+        column, numbers = self.source.boxes[name], self.truth_values(name)
+        blank = _is_blank(column) if _is_text(column) else np.isnan(numbers)
         self.forbid((numbers != 0) & (numbers != 1) & ~blank, f"{name} must be 0 or 1, true or false", name)
         flags: Flags = numbers == 1
         return flags

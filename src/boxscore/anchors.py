@@ -1,0 +1,134 @@
+"""Label a detector's anchors by their overlap with the references."""
+
+import dataclasses
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from boxscore import formats
+from boxscore.errors import InputError, listing
+from boxscore.formats.columns import SPELLINGS, find_column
+from boxscore.formats.source import FILE, LINE, BoxFormat, Source
+from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
+from boxscore.tables import Side
+from boxscore.tables.boxes import check_geometry, reference_fields
+from boxscore.tables.ids import UNKNOWN, Coded, positions, union
+from boxscore.tables.values import Inspection
+
+ROLES = pl.Enum(["negative", "neutral", "positive"])
+_ANCHORS_AT_ONCE = 400_000
+
+
+def label_anchors(
+    anchors: Any,
+    references: Any,
+    positive: float = 0.7,
+    negative: float = 0.3,
+    *,
+    best_is_positive: bool = True,
+    box_format: BoxFormat | None = None,
+) -> pl.LazyFrame:
+    """Return the anchors, in their order, with `iou` and `role`.
+
+    `iou` is the largest with any reference of the image, whatever its class; crowds are no targets. The role
+    is positive at or above `positive`, negative below `negative`, and neutral between. Anchors without an
+    `image` column are laid over every image of the references.
+
+    Args:
+        best_is_positive: The anchors that overlap a reference most, if at all, are positive too.
+        box_format: How a list column is written.
+    """
+    if not (isinstance(positive, Real) and isinstance(negative, Real) and 0 <= negative <= positive <= 1):
+        raise InputError(f"The limits must satisfy 0 <= negative <= positive <= 1, not {negative!r} and {positive!r}.")
+    box_format = Side(box_format).box_format
+    source, truth = formats.read_table(anchors, "anchors"), formats.read_boxes(references, "references")
+    if clash := [name for name in ("iou", "role") if name in source.boxes.columns]:
+        raise InputError(f"{source.origin} already has {listing(clash)}. Drop or rename that first.")
+    if truth.units == "normalised":
+        raise InputError(f"{truth.origin} is normalised. Give a table of references in the anchors' units.")
+    images, targets = _targets(truth, box_format)
+    source, anchor_images = _placed(source, images, truth)
+
+    iou, nearest = np.zeros(len(source.boxes)), []
+    for start in range(0, max(len(iou), 1), _ANCHORS_AT_ONCE):
+        boxes = _batch(source, anchor_images, images, start, box_format)
+        pairs = overlapping_pairs(targets, boxes, ANY_OVERLAP).collect()
+        pairs = pairs.with_columns(anchor=boxes["row"].gather(pairs["detection"]))
+        np.maximum.at(iou, pairs["anchor"].to_numpy(), pairs["iou"].to_numpy())
+        nearest.append(_best_for_each_reference(pairs, len(targets)))
+    is_best = np.zeros(len(iou), dtype=bool)
+    is_best[_best_for_each_reference(pl.concat(nearest), len(targets))["anchor"].to_numpy()] = best_is_positive
+
+    is_positive = (pl.col("iou") >= positive) | pl.lit(pl.Series(is_best))
+    role = pl.when(is_positive).then(2).when(pl.col("iou") >= negative).then(1).otherwise(0)
+    table = source.boxes.drop(FILE, LINE, strict=False).hstack([pl.Series("iou", iou)])
+    return table.lazy().with_columns(role=pl.lit(ROLES.categories.cast(ROLES)).gather(role))
+
+
+def _image_ids(inspection: Inspection) -> pl.Series | None:
+    name = find_column(inspection.source.boxes, SPELLINGS["image"], inspection.source.origin)
+    return inspection.ids(name, "image") if name else None
+
+
+def _targets(truth: Source, box_format: BoxFormat | None) -> tuple[pl.Series | None, pl.DataFrame]:
+    """Return the references' images, unless they name none, and their boxes."""
+    inspection = Inspection(truth)
+    ids = _image_ids(inspection)
+    geometry = check_geometry(inspection, box_format if truth.format == "table" else None, None).values
+    crowd = reference_fields(inspection, geometry["box_area"])["crowd"]
+    inspection.close()
+    images, index = None, np.zeros(len(crowd), dtype=np.uint32)
+    if ids is not None:
+        coded = Coded.of(ids)
+        images = union(coded.distinct, coded.distinct if truth.images is None else truth.images["image"])
+        index = np.asarray(coded.spread(positions(coded.distinct, images)))
+    return images, pl.DataFrame(geometry | {"image_index": index, "class_index": index * 0, "crowd": crowd}).filter(
+        ~crowd
+    )
+
+
+def _placed(source: Source, images: pl.Series | None, truth: Source) -> tuple[Source, pl.Series | None]:
+    """Return the anchors with the image of each, unless there is only one nameless image."""
+    inspection = Inspection(source)
+    ids = _image_ids(inspection)
+    inspection.close()
+    if LINE not in source.boxes.columns:
+        source = dataclasses.replace(source, boxes=source.boxes.with_row_index(LINE), row_name="row index")
+    if ids is None and images is not None:
+        table = images.to_frame("image").join(source.boxes, how="cross", maintain_order="left_right")
+        return dataclasses.replace(source, boxes=table), table["image"]
+    if ids is not None and images is None:
+        raise InputError(f"{source.origin} names images and {truth.origin} does not. Give it an image column.")
+    if ids is not None and images is not None:
+        used = ids.unique().sort()
+        if min(len(images), len(used)) > 1 and (positions(used, images) == UNKNOWN).all():
+            raise InputError(
+                f"No image of {source.origin} ({listing(used, 3)}) is an image of {truth.origin} ({listing(images, 3)})."
+            )
+    return source, ids
+
+
+def _batch(
+    source: Source, ids: pl.Series | None, images: pl.Series | None, start: int, box_format: BoxFormat | None
+) -> pl.DataFrame:
+    """Check some anchors, and return those whose image the references have."""
+    rows = slice(start, start + _ANCHORS_AT_ONCE)
+    inspection = Inspection(dataclasses.replace(source, boxes=source.boxes[rows]))
+    geometry = check_geometry(inspection, box_format, None).values
+    inspection.close()
+    row = np.arange(start, start + len(geometry["x1"]))
+    index = np.zeros(len(row), dtype=np.uint32)
+    if ids is not None and images is not None:
+        coded = Coded.of(ids[rows])
+        index = np.asarray(coded.spread(positions(coded.distinct, images)))
+    return pl.DataFrame(geometry | {"row": row, "image_index": index, "class_index": index * 0}).filter(
+        index != UNKNOWN
+    )
+
+
+def _best_for_each_reference(pairs: pl.DataFrame, references: int) -> pl.DataFrame:
+    reference, iou, best = pairs["reference"].to_numpy(), pairs["iou"].to_numpy(), np.zeros(references)
+    np.maximum.at(best, reference, iou)
+    return pairs.filter(iou == best.take(reference))
