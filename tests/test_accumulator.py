@@ -111,3 +111,10 @@ def test_a_bad_value_is_traced_to_its_image():
     gathered.update(*one_image(scores=[np.nan]))
     with pytest.raises(bs.InputError, match="image 4, box 0: the score"):
         gathered.result()
+
+
+def test_other_values_of_each_box_become_columns():
+    gathered, (predictions, (target,)) = bs.Accumulator(), one_image(track=np.array([9]))
+    gathered.update(predictions, [target | {"crowd": [1], "occluded": np.array([True]), "masks": np.zeros((1, 4, 4))}])
+    outcomes = gathered.result().outcomes().collect()
+    assert outcomes.select("reason", "track", "occluded").rows() == [("crowd", 9, True)]

@@ -107,7 +107,7 @@ def test_swapped_arguments(writer, tmp_path):
         ("a.csv", "image,label,x,y,w,h,score\na,b,1,2,3,4,0,5\n", "line 2: more fields"),
         ("a.csv", 'image,label,x,y,w,h,score\na,b,"1,234",2,3,4,1\n', "'1,234'"),
         ("a.csv", "image,label,x,y,score\n", "no box"),
-        ("a.xlsx", "", "Save it so, or name its format"),
+        ("a.xlsx", "", "save the sheet as CSV"),
         ("a/pen_1.txt", "0 0.5 0.5 0.1 0.1\n", "save_conf=True"),
         ("a/pen_1.txt", "\ngoat 320 160 64 32 0.9\n", "line 2: the box lies far outside 0 to 1"),
         ("a/val/pen_1.txt", "", "sub-folders"),
@@ -243,3 +243,46 @@ def test_too_many_overlapping_pairs(monkeypatch):
 def test_bad_options(options):
     with pytest.raises(bs.InputError):
         bs.evaluate(table(REFERENCES), table(DETECTIONS), **options)
+
+
+def grid_of_objects(classes=3):
+    return table([(image, label, 40 * label, 30 * image, 30, 25) for image in range(12) for label in range(classes)])
+
+
+def test_a_shift_is_found_beneath_low_scored_guesses_of_every_class():
+    references = grid_of_objects()
+    guesses = references.drop("label").join(pl.DataFrame({"label": [0, 1, 2]}), how="cross").with_columns(score=0.01)
+    detections = pl.concat([references.with_columns(score=0.9), guesses], how="diagonal")
+    assert "class_offset=-1" in refusal(references, detections.with_columns(pl.col("label") + 1))
+
+
+def test_classes_numbered_by_another_list():
+    references = grid_of_objects(4)
+    detections = references.with_columns(label=3 - pl.col("label"), score=0.9)
+    assert "number their classes differently" in refusal(references, detections)
+    assert bs.evaluate(references, detections, class_offset=0).metrics["AP"] == 0
+
+
+def test_a_model_that_confuses_two_classes_or_draws_too_large_is_not_refused():
+    references = grid_of_objects(2)
+    assert (
+        bs.evaluate(references, references.with_columns(label=1, score=0.9 - pl.col("label") / 2), iou=0.5).metrics[
+            "AP"
+        ]
+        == 0.25
+    )
+    true = pl.DataFrame({"image": [0, 1, 2], "label": 1, "x1": 100, "y1": 100, "x2": 400, "y2": 400})
+    assert bs.evaluate(true, true.with_columns(score=0.9, x1=30, y1=30, x2=470, y2=470)).metrics["AP"] == 0
+
+
+@pytest.mark.parametrize("columns", [{"video": "image", "frame": "h"}, {"path": "image", "frame": "h"}])
+def test_a_frame_number_alone_names_no_image(columns):
+    references = table([*REFERENCES, ("pen_9", "goat", 0, 0, 9, 80)]).with_columns(**columns).drop("image")
+    assert "name an image only together" in refusal(references, table(DETECTIONS))
+
+
+def test_a_folder_of_two_formats_and_an_id_that_a_spreadsheet_rounded(tmp_path):
+    yard.yolo(yard.voc(tmp_path / "true", REFERENCES), REFERENCES)
+    assert "mixes the formats" in refusal(tmp_path / "true", table(DETECTIONS))
+    path = write(tmp_path / "found.csv", table(DETECTIONS).write_csv().replace("pen_4", "2.018E+13"))
+    assert "line 4: a spreadsheet has rounded the image id" in refusal(table(REFERENCES), path)

@@ -223,3 +223,64 @@ def test_attributes_can_be_sliced_by(tmp_path):
     ]
     from_xml = bs.evaluate(yard.cvat(tmp_path, REFERENCES), table(DETECTIONS))
     assert from_xml.counts(0, by="colour").select("colour", "tp", "fn").collect().rows() == [("brown", 5, 1)]
+
+
+def test_parts_and_partitions_as_spark_writes_them(tmp_path):
+    write(tmp_path / "lines" / "part-0.json", table(DETECTIONS).write_ndjson())
+    for name in ("part-1.json", "_SUCCESS"):
+        write(tmp_path / "lines" / name, "")
+    assert ap(detections=tmp_path / "lines", detection_format="jsonl") == RIGHT
+    table(DETECTIONS).to_pandas().to_parquet(tmp_path / "hive", partition_cols=["label"])
+    assert ap(detections=tmp_path / "hive") == RIGHT
+
+
+def test_a_file_name_beside_the_id_settles_which_image_is_meant(tmp_path):
+    document = yard.coco_document(REFERENCES)
+    for image in document["images"]:
+        image["file_name"] = f"{5 - image['id']}.jpg"
+    stem = 5 - pl.col("image").str.tail(1).cast(pl.Int64)
+    references = write(tmp_path / "true.json", json.dumps(document))
+    assert ap(references, table(DETECTIONS).with_columns(image=stem, file_name=pl.format("{}.jpg", stem))) == RIGHT
+    assert ap(references, table(DETECTIONS).with_columns(file_name=stem).drop("image")) == RIGHT
+
+
+def test_a_voc_files_own_name_beats_the_name_inside_it(tmp_path):
+    for number, path in enumerate(sorted(yard.voc(tmp_path, REFERENCES).iterdir())):
+        path.write_text(path.read_text().replace(f"{path.stem}.jpg", f"{yard.IMAGES[number - 1]}.jpg"))
+    assert ap(tmp_path) == ap(tmp_path, table(DETECTIONS).with_columns(pl.col("image") + ".jpg")) == RIGHT
+
+
+def test_each_side_may_have_its_own_numbering(tmp_path):
+    detections = table(DETECTIONS).with_columns(pl.col("label").replace_strict(yard.CLASSES, [1, 0]))
+    labels = yard.yolo(tmp_path / "true", REFERENCES)
+    assert ap(labels, detections, yard.sizes(), classes=yard.CLASSES[::-1]) == RIGHT
+    assert (
+        ap(labels, detections.rename({"label": "class"}).with_columns(name=table(DETECTIONS)["label"]), yard.sizes())
+        == RIGHT
+    )
+
+
+def test_class_names_that_are_digits(tmp_path):
+    def as_digits(rows):
+        return [(row[0], str(1 - yard.CLASSES.index(row[1])), *row[2:]) for row in rows]
+
+    found = yard.yolo(tmp_path / "found", DETECTIONS)
+    (found / "classes.txt").unlink()
+    assert ap(yard.voc(tmp_path / "true", as_digits(REFERENCES)), found, classes=["1", "0"]) == RIGHT
+
+
+def test_keypoints_between_the_box_and_the_score(tmp_path):
+    found = yard.files_by_image(tmp_path, DETECTIONS, lambda label, *box: (label[0], *box[:4], *[0.1] * 12, box[4]))
+    references = table(REFERENCES).with_columns(pl.col("label").str.head(1))
+    assert ap(references, found, detection_columns="label,x,y,w,h,...,score") == RIGHT
+
+
+def test_a_box_as_a_struct_and_what_a_left_join_leaves(tmp_path):
+    detections = table(DETECTIONS).select("image", "label", "score", box=pl.struct("x", "y", "w", "h"))
+    assert ap(detections=detections) == ap(detections=write(tmp_path / "found.json", detections.write_json())) == RIGHT
+    references = pl.DataFrame({"image": ["pen_0", *yard.IMAGES]}).join(
+        table(REFERENCES), on="image", how="left", maintain_order="left_right"
+    )
+    evaluation = bs.evaluate(references.to_pandas().assign(note=[1, "a"] * 4), detections)
+    assert (evaluation.metrics["AP"], len(evaluation.images)) == (RIGHT, 5)
+    assert evaluation.outcomes().collect()["reference"][0] == 1

@@ -164,3 +164,26 @@ def test_importing_loads_no_charting_library():
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == "[]"
     )
+
+
+def test_results_do_not_follow_later_changes_to_the_inputs():
+    frame, scores = table(DETECTIONS).to_pandas().assign(track=7), table(DETECTIONS)["score"].to_numpy().copy()
+    runs = [bs.evaluate(table(REFERENCES), each) for each in (frame, table(DETECTIONS).with_columns(score=scores))]
+    frame.loc[0, ["score", "track"]], scores[0] = 0, 0
+    assert [run.counts(0.95).collect()["tp"].item() for run in runs] == [1, 1]
+    assert runs[0].outcomes().collect()["track"][0] == 7
+
+
+def test_a_sweep_takes_no_mapping(evaluation):
+    with pytest.raises(bs.InputError, match="must be a number"):
+        evaluation.sweep({1: 0.5})
+
+
+def test_slices_by_values_that_python_would_round():
+    references = table(REFERENCES).with_columns(time=(pl.row_index() % 2 + 1).cast(pl.Datetime("ns")))
+    assert bs.evaluate(references, table(DETECTIONS)).counts(0, by="time").collect()["tp"].to_list() == [3, 2]
+
+
+def test_class_agnostic_outcomes_keep_the_input_order_and_the_labels():
+    outcomes = bs.evaluate(table(REFERENCES), table(DETECTIONS), class_agnostic=True).outcomes().collect()
+    assert outcomes["detection_own_label"].to_list() == [*table(DETECTIONS)["label"], None]

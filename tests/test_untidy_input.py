@@ -181,9 +181,11 @@ def test_a_class_name_typed_another_way(typed):
 
 def test_single_letters_and_listed_classes_keep_their_case():
     boxes = table([("page", label, 0, 0, 9, 9, 1) for label in ("a", "A", "Co", "CO")])
-    assert bs.evaluate(boxes.drop("score"), boxes).classes["label"].to_list() == ["A", "CO", "a"]
-    listed = bs.evaluate(boxes.drop("score"), boxes, classes=["a", "A", "Co", "CO"])
-    assert listed.counts(0, by="label").collect()["tp"].to_list() == [1, 1, 1, 1]
+    references, some = boxes.drop("score"), boxes[[0, 2]]
+    assert bs.evaluate(references, some).classes["label"].to_list() == ["A", "Co", "a"]
+    assert bs.evaluate(references, boxes).classes["label"].to_list() == ["A", "CO", "Co", "a"]
+    listed = bs.evaluate(references, some, classes=["a", "A", "Co", "CO"])
+    assert listed.counts(0, by="label").collect()["tp"].to_list() == [1, 0, 1, 0]
 
 
 def test_accents_as_macos_stores_them():

@@ -16,7 +16,8 @@ from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source, no_boxe
 from boxscore.protocols import Protocol
 
 _Arrays = dict[str, NDArray[Any]]
-_OPTIONAL = {"iscrowd": 0, "ignore": 0, "difficult": 0, "area": np.nan}
+_OURS = ("image_id", "image", "label", "score")
+_OPTIONAL = {"iscrowd": 0, "crowd": 0, "ignore": 0, "difficult": 0, "area": np.nan}
 
 
 class _Image(NamedTuple):
@@ -49,6 +50,7 @@ class Accumulator:
 
         A prediction has `boxes`, `scores` and `labels`. A target has `boxes` and `labels`, and perhaps
         `image_id`, `iscrowd`, `ignore`, `difficult` and `area`. An `image_id` that comes again counts once.
+        Any other array with one value a box becomes a column.
         """
         predictions, targets = list(predictions), list(targets)
         if len(predictions) != len(targets) or not all(isinstance(each, Mapping) for each in (*predictions, *targets)):
@@ -134,6 +136,9 @@ def _arrays(entry: Mapping[str, Any], fields: tuple[str, ...], place: str) -> _A
     for name in fields:
         if arrays[name].size != boxes.size // 4:
             raise InputError(f"{place} has {boxes.size // 4} boxes and {arrays[name].size} {name}.")
+    for name, value in entry.items():  # Masks and the like are never copied.
+        if name not in (*arrays, *_OURS) and getattr(value, "shape", None) == (boxes.size // 4,):
+            arrays[name] = _array(value)
     return {name: array.reshape(-1, 4) if name == "boxes" else array.reshape(-1) for name, array in arrays.items()}
 
 
@@ -157,6 +162,7 @@ def _source(images: list[_Arrays], ids: pl.Series, role: Role) -> Source:
 
     names = {"labels": "label", "scores": "score"}
     fields = dict.fromkeys(name for arrays in filled for name in arrays if name != "boxes")
+    fields = {name: None for name in fields if name in _OPTIONAL or all(name in arrays for arrays in filled)}
     columns = dict(zip(BOX_COLUMNS, joined("boxes").T, strict=True)) | {
         names.get(name, name): joined(name) for name in fields
     }

@@ -18,7 +18,7 @@ from boxscore.tables.units import image_sizes, looks_normalised
 
 _FAR_BETTER = 3
 # A reading needs fewer matches when something else speaks for it, such as corners that are all in order.
-_FEW, _SEVERAL = 3, 8
+_FEW, _SEVERAL, _MANY = 3, 8, 20
 _SAMPLE_BOXES = 4_000
 _WORDS = {"xyxy": "corners", "xywh": "a top left and a size", "cxcywh": "a centre and a size"}
 
@@ -37,13 +37,13 @@ class _Reading(NamedTuple):
 
 
 def find_misreading(matcher: Matcher, built: Built, options: Options) -> Misreading | None:
-    """Good input costs two counts. An option that the user has set is never questioned."""
+    """Good input costs a few counts. An option that the user has set is never questioned."""
     dataset = built.dataset
-    possible = min(len(dataset.references), len(dataset.detections))
-    matches = matcher.matches(Scope(), limit := matcher.protocol.iou_limits[0])
-    little = _quality(matches.iou[matches.at(limit)]) * _FAR_BETTER <= possible
+    if not (len(dataset.references) and len(dataset.detections)):
+        return None
+    little = _little_matches(matcher)
     renumbered = [] if matcher.protocol.class_agnostic else list(_renumberings(built, options, little))
-    if not possible or not (little or renumbered):
+    if not (little or renumbered):
         return None
     if little and (misreading := _mixed_units(dataset, options)):
         return misreading
@@ -62,26 +62,70 @@ def find_misreading(matcher: Matcher, built: Built, options: Options) -> Misread
             continue
         if quality >= _FAR_BETTER * _quality(_best_overlaps(references, reading.baseline)):
             best, most = reading.misreading, quality
-    return best
+    is_open = options.class_offset is None and not matcher.protocol.class_agnostic
+    return best or (_shuffled_classes(references, detections, dataset) if little and is_open else None)
+
+
+def _little_matches(matcher: Matcher) -> bool:
+    """Only confident detections count: among a hundred guesses an image, some fit under any reading."""
+    scores, references = matcher.dataset.detections["score"].to_numpy(), len(matcher.dataset.references)
+    confident = min(len(scores), _confident(references))
+    sample = np.sort(scores[:: (len(scores) // _SAMPLE_BOXES) | 1])
+    lowest = sample[len(sample) * (len(scores) - confident) // len(scores)]
+    matches = matcher.matches(Scope(), limit := matcher.protocol.iou_limits[0])
+    made = matches.at(limit)
+    made = made[scores.take(matches.detection.take(made)) >= lowest]
+    return _quality(matches.iou.take(made)) * _FAR_BETTER <= min(references, len(scores))
+
+
+def _confident(references: int) -> int:
+    """How many of the top detections a good model would have mostly right."""
+    return max(references, 10)
+
+
+def _shuffled_classes(references: pl.DataFrame, detections: pl.DataFrame, dataset: Dataset) -> Misreading | None:
+    """Whether the boxes fit, and nearly each detected class lies on one other class of references."""
+    sides = [side.with_columns(pl.col("class_index") * 0) for side in (references, detections)]
+    pairs = _best_pairs(*sides).select(
+        true=pl.lit(references.filter(~pl.col("crowd"))["class_index"]).gather(pl.col("reference")),
+        found=pl.lit(detections["class_index"]).gather(pl.col("detection")),
+    )
+    commonest = pairs.group_by("found", "true").len().sort("len", "found", "true", descending=True)
+    moved = commonest.unique("found", keep="first", maintain_order=True).filter(pl.col("found") != pl.col("true"))
+    enough = max(_MANY, 0.6 * len(pairs), min(len(references), len(detections)) / 4)
+    if moved["true"].n_unique() < 2 or moved["len"].sum() < enough:
+        return None
+    found, true = (dataset.classes["label"][moved[name][0]] for name in ("found", "true"))
+    return Misreading(
+        f"Almost nothing matches, although the boxes fit: the two sides seem to number their classes differently. "
+        f"Detections read as {found!r} lie on references of {true!r}. Give the list that numbers the detections' "
+        "classes as classes= (--classes), or set class_offset=0 if they are right as they are."
+    )
 
 
 def _quality(iou: Floats) -> float:
     return float(np.count_nonzero(iou >= 0.5) + np.count_nonzero(iou >= 0.75)) / 2
 
 
-def _best_overlaps(references: pl.DataFrame, detections: pl.DataFrame) -> Floats:
+def _best_pairs(references: pl.DataFrame, detections: pl.DataFrame) -> pl.DataFrame:
+    """For each reference but the crowds, the detection that overlaps it most, if by a half."""
     pairs = overlapping_pairs(references.filter(~pl.col("crowd")), detections, 0.5)
-    return pairs.group_by("reference").agg(pl.col("iou").max()).collect()["iou"].to_numpy()
+    return pairs.sort("iou", "detection").unique("reference", keep="last").collect()
+
+
+def _best_overlaps(references: pl.DataFrame, detections: pl.DataFrame) -> Floats:
+    return _best_pairs(references, detections)["iou"].to_numpy()
 
 
 def _sample(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The boxes of images spread over those that have both kinds."""
+    """The references and confident detections of images spread over those that have both kinds."""
     sides = (dataset.references, dataset.detections)
     counts = [np.bincount(side["image_index"].to_numpy(), minlength=len(dataset.images)) for side in sides]
     images = np.flatnonzero(counts[0] * counts[1])
     chosen = pl.Series(images[:: 1 + counts[0][images].sum() // _SAMPLE_BOXES], dtype=pl.UInt32).implode()
     references, detections = (side.filter(pl.col("image_index").is_in(chosen)) for side in sides)
-    return references.head(_SAMPLE_BOXES), detections.top_k(25 * _SAMPLE_BOXES, by=["score", "row"])
+    confident = detections.top_k(_confident(len(references)), by=["score", "row"]).sort("row")
+    return references.head(_SAMPLE_BOXES), confident
 
 
 def _mixed_units(dataset: Dataset, options: Options) -> Misreading | None:
@@ -115,7 +159,8 @@ def _box_readings(
                 f"(--{name}-box-format {other}), or {used!r} if they are right as they are."
             )
             pair = (read, detections) if name == "reference" else (references, read)
-            yield _Reading(*pair, detections, _FEW if "xyxy" in (used, other) else _SEVERAL, Misreading(message))
+            least = _FEW if other == "xyxy" else _MANY if used == "xyxy" else _SEVERAL
+            yield _Reading(*pair, detections, least, Misreading(message))
 
 
 def _score_first(references: pl.DataFrame, detections: pl.DataFrame, dataset: Dataset) -> _Reading:
@@ -153,7 +198,7 @@ def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tupl
         known = pl.Series(np.arange(len(listed))) if by_position else ids.gather(listed)
         index = np.append(listed, UNKNOWN).take(positions(ids.cast(pl.Int64, strict=False) + shift, known), mode="clip")
         unknown, offset = np.count_nonzero(index[used] == UNKNOWN), applied + shift
-        if not (little or unknown == 0 < unknown_now):
+        if unknown > unknown_now or not (little or unknown == 0 < unknown_now):
             continue
         setting, flag = f"class_offset={offset}", f"--class-offset={offset}"
         cause = "are shifted by one against the references'"

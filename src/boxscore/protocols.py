@@ -9,7 +9,7 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, listing, one_or_many
 
 # As NumPy's linspace gives them to the official tools: the ninth is not quite 0.9.
 COCO_IOU_LIMITS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95)
@@ -71,10 +71,15 @@ class Protocol:
             if not isinstance(cap, Integral) or cap < 1:
                 raise InputError(f"max_detections must be a whole number of 1 or more, not {cap!r}.")
             object.__setattr__(self, "max_detections", int(cap))
+        if not (isinstance(self.max_area, Real) and self.max_area >= 0):
+            raise InputError(f"max_area must be a number of square pixels, not {self.max_area!r}.")
+        object.__setattr__(self, "max_area", float(self.max_area))
         for entry in dataclasses.fields(self):
-            value = getattr(self, entry.name)
-            if get_origin(entry.type) is Literal and value not in get_args(entry.type):
-                raise InputError(f"{entry.name} must be one of {listing(get_args(entry.type))}, not {value!r}.")
+            if get_origin(entry.type) is Literal:
+                value, choices = getattr(self, entry.name), get_args(entry.type)
+                if value not in choices:
+                    raise InputError(f"{entry.name} must be one of {listing(choices)}, not {value!r}.")
+                object.__setattr__(self, entry.name, choices[choices.index(value)])  # Plain, even if NumPy's.
         if not self.metrics:
             raise InputError("A protocol's summary needs at least one metric.")
 
@@ -96,7 +101,7 @@ class Protocol:
         return tuple(found.values())
 
     def _metrics_named(self, entry: str) -> list[Metric]:
-        if not (parts := re.fullmatch(r"(AP|AR)(|[rcf]|[1-9]\d*|\{size\}|\{cap\})", entry)):
+        if not (parts := re.fullmatch(r"(AP|AR)(|[rcf]|[1-9]\d*|\{size\}|\{cap\})", entry)) or entry == "AP{cap}":
             raise InputError(f"Unknown summary metric {entry!r}. Examples: AP, AP50, AP{{size}}, AR10.")
         kind: Any = parts[1]
         match kind, parts[2]:
@@ -133,7 +138,7 @@ class Protocol:
 
 def checked_limits(iou: float | Iterable[float]) -> tuple[float, ...]:
     """Return one or more IoU limits as distinct, rising floats."""
-    limits: list[Any] = list(iou) if isinstance(iou, Iterable) else [iou]
+    limits = one_or_many(iou)
     if not limits or not all(isinstance(limit, Real) and 0 <= float(limit) <= 1 for limit in limits):
         raise InputError(f"An IoU limit must be a number from 0 to 1, not {iou!r}.")
     return tuple(sorted({float(limit) for limit in limits}))

@@ -14,7 +14,7 @@ from boxscore.formats.source import LINE, Role, Source, no_boxes
 from boxscore.formats.text import read_text
 
 _KEYS = {"image_id": "image", "category_id": "label"}
-_ALWAYS_READ = (*_KEYS, "box", "score", "area", "iscrowd")
+_ALWAYS_READ = (*_KEYS, "score", "area", "iscrowd")
 _LVIS_LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
 
 

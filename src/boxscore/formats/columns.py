@@ -8,16 +8,18 @@ import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_records import BOX_COLUMNS
-from boxscore.formats.source import FILE, LINE, BoxFormat
+from boxscore.formats.source import BoxFormat
 
 # The first spelling that a table has wins. Letter case, spaces, hyphens and underscores do not matter.
+IMAGE_IDS = ("image", "image_id", "img_id", "img")
+FRAMES = ("frame", "frame_id")
 FILE_NAMES = ("file", "file_name", "image_name", "image_file", "image_path", "file_path", "path")
 CLASS_NAMES = ("label", "label_name", "class_name", "category_name", "class", "category", "cls")
 CLASS_IDS = ("category_id", "class_id", "label_id")
 QUERY = ("query", "query_id", "qid", "topic")
 DOCUMENT = ("document", "document_id", "doc", "doc_id", "docno", "item", "item_id")
 SPELLINGS = {
-    "image": ("image", "image_id", "img_id", "img", *FILE_NAMES, "frame", "frame_id"),
+    "image": (*IMAGE_IDS, *FILE_NAMES, *FRAMES),
     "label": (*CLASS_NAMES, *CLASS_IDS, "name"),
     "score": ("score", "confidence", "conf", "probability", "prob"),
     "crowd": ("crowd", "is_crowd", "is_group_of"),
@@ -65,6 +67,11 @@ def is_known(name: str) -> bool:
     return plain(name) in _KNOWN
 
 
+def holds_names(name: str) -> bool:
+    """Whether a column holds class names, which stay text even if they are digits."""
+    return plain(name) in ("labelname", "classname", "categoryname", "name")
+
+
 def holds_ids(name: str) -> bool:
     return plain(name) in _IDS
 
@@ -98,7 +105,7 @@ def named_column(table: pl.DataFrame, name: str | None, spellings: Sequence[str]
 
 
 def column_names(table: pl.DataFrame) -> str:
-    return listing(name for name in table.columns if name not in (FILE, LINE))
+    return listing(name for name in table.columns if not name.startswith("@"))
 
 
 def find_box(table: pl.DataFrame, origin: str) -> tuple[tuple[str, ...], BoxFormat | None]:

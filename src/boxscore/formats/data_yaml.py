@@ -52,7 +52,7 @@ def validation_files(settings: dict[str, Any], path: Path) -> tuple[list[str], l
         if (place := next((place for place in places if place.exists() or _labels_of(place).exists()), None)) is None:
             raise InputError(f"{path}: the 'val' split {entry!r} is not there. Give the folder of labels instead.")
         if place.is_file():
-            listed = [place.parent / line.strip() for line in read_text(place).splitlines() if line.strip()]
+            listed = [_listed(place.parent, line.strip()) for line in read_text(place).splitlines() if line.strip()]
             labels += [_labels_of(picture).with_suffix(".txt") for picture in listed]
         else:
             listed = [file for file in place.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES]
@@ -63,6 +63,11 @@ def validation_files(settings: dict[str, Any], path: Path) -> tuple[list[str], l
     if not (labels := [file for file in labels if file.is_file() and file.name != "classes.txt"]):
         raise InputError(f"{path}: the 'val' split has no label files.")
     return sorted(map(str, labels)), sorted(map(str, pictures)) if all(map(Path.is_file, pictures)) else []
+
+
+def _listed(folder: Path, line: str) -> Path:
+    """CVAT starts each line with a folder, `data`, that its export does not have."""
+    return folder / (line if (folder / "data").exists() else line.removeprefix("data/"))
 
 
 def _labels_of(path: Path) -> Path:

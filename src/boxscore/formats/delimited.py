@@ -8,27 +8,26 @@ from pathlib import Path
 import polars as pl
 
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import SPELLINGS, find_box, find_column, holds_ids, is_known, require_column
-from boxscore.formats.source import FILE, LINE, Role, Source, Units
+from boxscore.formats.columns import SPELLINGS, find_column, holds_ids, is_known
+from boxscore.formats.source import FILE, LINE, Source, Units
 from boxscore.formats.text import read_text, typed
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
+_ROUNDED_ID = r"^\d[.,]\d{1,6}E\+\d\d$"
 _PREDICTION_STRING = ("LabelName", "Score", "XMin", "YMin", "XMax", "YMax")
 
 
-def read_delimited(paths: Sequence[str], origin: str, role: Role, columns: Sequence[str] | None) -> Source:
+def read_delimited(paths: Sequence[str], origin: str, columns: Sequence[str] | None) -> Source:
     table = read_cells(paths, columns, of_boxes=True)
-    listed = None
     if name := find_column(table, ["PredictionString"], origin):
         table = _unpack_predictions(table, name, origin)
-    elif (label := find_column(table, SPELLINGS["label"], origin)) and table[label].has_nulls():
-        # A row with an image and nothing of a box marks an image without boxes.
-        image = require_column(table, "image", origin)
-        parts = [label, *find_box(table, origin)[0], *filter(None, [find_column(table, SPELLINGS["score"], origin)])]
-        listed = table[image].drop_nulls().unique().to_frame("image") if role == "references" else None
-        table = table.remove(pl.all_horizontal(pl.col(parts).is_null()))
-    return Source(table, origin, images=listed, lists_every_image=False, units=_units(table, origin))
+    source = Source(table, origin, units=_units(table, origin))
+    name = find_column(table, SPELLINGS["image"], origin)
+    if name and table[name].dtype == pl.String and len(rounded := table[name].str.contains(_ROUNDED_ID).arg_true()):
+        place, value = source.place(rounded[0]), table[name][rounded[0]]
+        raise InputError(f"{place}: a spreadsheet has rounded the image id to {value!r}. Export the ids as text.")
+    return source
 
 
 def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None, *, of_boxes: bool = False) -> pl.DataFrame:
@@ -47,6 +46,8 @@ def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tupl
     ]
     number, separator, names = max(options, key=lambda option: _likeness_to_header(option[2]))
     if columns:
+        if "..." in columns[:-1]:
+            raise InputError("In the columns of a CSV file, '...' can only come last.")
         has_header = sum(map(is_known, names)) > 2
         separator = max(options, key=lambda option: len(option[2]))[1]
         number, names = number if has_header else -1, list(columns)
@@ -71,7 +72,7 @@ def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tupl
     kept = {
         slot: name
         for place, (slot, name) in enumerate(zip(used, names, strict=True))
-        if name not in ("", "_", "...", *names[:place])
+        if name not in ("", "_", "...", FILE, LINE, *names[:place])
     }
     is_blank = pl.all_horizontal(pl.col(list(kept)).is_null())
     is_header = pl.all_horizontal(pl.col(slot).eq_missing(name) for slot, name in kept.items())

@@ -14,6 +14,7 @@ from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
 from boxscore.formats.files import NAMES_FILES, find_files, is_path, reading
 from boxscore.formats.frames import as_frame, read_parquet
+from boxscore.formats.layouts import evened_out
 from boxscore.formats.lists import read_classes
 from boxscore.formats.pictures import read_pictures
 from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
@@ -32,18 +33,20 @@ def read_boxes(
     if isinstance(given, Source):
         return given
     if not is_path(given):
-        table = as_frame(given, origin := f"the {role} table")
-        return Source(table if table.width else no_boxes(role), origin)
+        return evened_out(Source(as_frame(given, origin := f"the {role} table"), origin), role)
     if isinstance(columns, str):
         columns = [name.strip() for name in columns.split(",")]
     with reading(given):
-        return _read_path(Path(given).expanduser(), role, named_format, columns, references)
+        source = _read_path(Path(given).expanduser(), role, named_format, columns, references)
+    return evened_out(source, role) if source.format == "table" else source
 
 
 def _read_path(
     path: Path, role: Role, named_format: str | None, columns: Sequence[str] | None, references: Source | None
 ) -> Source:
     (paths, kind), origin = find_files(path, named_format), str(path)
+    if len(paths) > 1 and kind in ("csv", "jsonl"):  # Spark writes an empty file for an empty partition.
+        paths = [each for each in paths if Path(each).stat().st_size]
     if not paths:
         if role == "references":
             raise InputError(f"{path} holds no files of boxes.")
@@ -57,7 +60,7 @@ def _read_path(
         case "parquet":
             return read_parquet(paths, origin)
         case "csv":
-            return read_delimited(paths, origin, role, columns)
+            return read_delimited(paths, origin, columns)
         case "xml":
             return read_xml(paths, origin)
         case "data-yaml":
@@ -75,8 +78,9 @@ def _read_path(
 
 
 def _names_beside(folder: Path) -> pl.DataFrame | None:
-    """Labelling tools leave the class names among the label files."""
-    return next((read_classes(folder / name) for name in NAMES_FILES if (folder / name).is_file()), None)
+    """Labelling tools leave the class names among the label files, and CVAT just above them."""
+    places = [*(folder / name for name in NAMES_FILES), folder.absolute().parent / "obj.names"]
+    return next((read_classes(place) for place in places if place.is_file()), None)
 
 
 def _read_data_yaml(path: Path, role: Role) -> Source:

@@ -54,14 +54,15 @@ def read_fields(paths: Sequence[str], origin: str, columns: Sequence[str]) -> So
 
 
 def lay_out(lines: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-    """Name the fields. `_` skips one and `...` the rest; a label may have spaces; "difficult" may end a line."""
+    """Name the fields. `_` skips one and `...` any number; a label may have spaces; "difficult" may end a line."""
     fields, flags = pl.col("fields"), []
     if "difficult" not in columns and (difficult := lines["fields"].list.last() == "difficult").any():
         lines = lines.with_columns(fields.list.head(fields.list.len() - difficult.cast(pl.UInt32)))
         flags.append(difficult.alias("difficult"))
     names = [name for name in columns if name != "..."]
     spare = fields.list.len().cast(pl.Int64) - len(names)
-    picked = {name: fields.list.get(place) for place, name in enumerate(names)}
+    gap = list(columns).index("...") if "..." in columns else len(names)  # Fields after it count from the end.
+    picked = {name: fields.list.get(place if place < gap else place - len(names)) for place, name in enumerate(names)}
     label = find_column(pl.DataFrame(schema=list(picked)), SPELLINGS["label"], "the columns")
     broken = spare < 0
     if "..." not in columns and lines.select((spare > 0).any()).item():

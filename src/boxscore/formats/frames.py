@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.source import FILE, LINE, Source
+from boxscore.formats.text import as_integers
 
 
 def read_parquet(paths: Sequence[str], origin: str) -> Source:
@@ -15,7 +18,7 @@ def read_parquet(paths: Sequence[str], origin: str) -> Source:
     for path in paths:
         try:
             with open(path, "rb") as file:  # noqa: PTH123 (given a name, Polars would treat it as a pattern or a URL)
-                tables.append(pl.read_parquet(file))
+                tables.append(_with_partition(pl.read_parquet(file), path, origin))
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{path} is damaged, cut off or not Parquet: {str(error).splitlines()[0]}") from None
     if len(tables) == 1:
@@ -34,6 +37,29 @@ def read_parquet(paths: Sequence[str], origin: str) -> Source:
         raise InputError(f"The files of {origin} do not fit together: {str(error).splitlines()[0]}") from None
 
 
+def _with_partition(table: pl.DataFrame, path: str, origin: str) -> pl.DataFrame:
+    """A folder such as `label=cat` stands for a column."""
+    folders = [part for part in Path(path).parent.parts if part not in Path(origin).parts]
+    values = {name: unquote(value) for name, equals, value in (part.partition("=") for part in folders) if equals}
+    missing = {name: value for name, value in values.items() if name not in table.columns}
+    return table.with_columns(pl.lit(as_integers(pl.Series(name, [value]))).first() for name, value in missing.items())
+
+
+def _from_pandas(table: Any) -> pl.DataFrame:
+    """A column of mixed or foreign objects, such as paths, becomes text."""
+    named_index = [name for name in table.index.names if name is not None and name not in table.columns]
+    table = table.reset_index(named_index).copy() if named_index else table.copy()  # Polars would share its memory.
+    try:
+        return pl.from_pandas(table)
+    except (TypeError, ValueError, OverflowError):
+        if table.shape[1] == 1:
+            return pl.from_pandas(table.map(str, na_action="ignore"))
+        return pl.concat(
+            (_from_pandas(table.iloc[:, [place]].reset_index(drop=True)) for place in range(table.shape[1])),
+            how="horizontal",
+        )
+
+
 def as_frame(table: Any, origin: str) -> pl.DataFrame:
     """Return any kind of table as a Polars DataFrame."""
     pandas = sys.modules.get("pandas")
@@ -41,8 +67,7 @@ def as_frame(table: Any, origin: str) -> pl.DataFrame:
         if isinstance(table, pl.DataFrame | pl.LazyFrame):
             return table.collect() if isinstance(table, pl.LazyFrame) else table
         if pandas and isinstance(table, pandas.DataFrame):
-            named_index = [name for name in table.index.names if name is not None and name not in table.columns]
-            return pl.from_pandas(table.reset_index(named_index) if named_index else table)
+            return _from_pandas(table)
         if hasattr(table, "__arrow_c_stream__") or isinstance(table, dict | list):
             return pl.DataFrame(table, infer_schema_length=None)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:

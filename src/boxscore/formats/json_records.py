@@ -26,6 +26,7 @@ BOX_COLUMNS = ("bbox.0", "bbox.1", "bbox.2", "bbox.3")
 _BATCH_BYTES = 1 << 17
 _MOST_FIELDS = 100
 _OTHERS = "(fields that cannot be columns)"
+_NESTED = ("attributes", "box")
 _LARGEST_EXACT = 2**53 - 1
 _BETWEEN_RECORDS = re.compile(rb"\}(?P<comma>\s*,)\s*\{")
 _FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
@@ -54,7 +55,7 @@ _FIELDS: dict[_Kind, tuple[Any, Any, Any]] = {  # Type, default, and layout in M
 def read_records(text: memoryview, place: str, keep: Collection[str] = ()) -> pl.DataFrame:
     """Return one row a record, with a column for each field that holds plain values.
 
-    `bbox` becomes `BOX_COLUMNS`, and the fields of `attributes` become columns too. Other lists and
+    `bbox` becomes `BOX_COLUMNS`, and the fields of `attributes` or `box` become columns too. Other lists and
     objects are skipped, unless `keep` names them. `place` is what a message calls a record.
     """
     if not (opening := re.match(rb"\s*\[", text)):
@@ -98,7 +99,7 @@ def _learn(kinds: dict[str, _Kind], sample: list[Any], keep: Collection[str], pl
                     raise InputError(f"{place} {number}: bbox must be four finite numbers, not {value!r:.80}.")
                 kinds[name] = _Kind.BOX
             elif name in kinds or (len(kinds) < _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', name)):
-                kind = _kind_of(value, is_wanted=name in keep or name == "attributes")
+                kind = _kind_of(value, is_wanted=name in keep or name in _NESTED)
                 kinds[name] = max(kinds.get(name, kind), kind)
             else:
                 kinds[_OTHERS] = _Kind.SKIPPED
@@ -157,7 +158,7 @@ class _Table:
                 numbers = np.concatenate(gathered)
                 whole = kind is _Kind.WHOLE and not (numbers > np.floor(numbers)).any()
                 columns[name] = pl.Series(numbers, nan_to_null=True).cast(pl.Int64 if whole else pl.Float64)
-            elif name == "attributes" and kind is _Kind.VALUE:
+            elif name in _NESTED and kind is _Kind.VALUE and dict in map(type, gathered):
                 nested = [value if isinstance(value, dict) else {} for value in gathered]
                 inner = read_records(memoryview(msgspec.json.encode(nested)), place).to_dict()
                 columns |= {key: column for key, column in inner.items() if key not in self.kinds}

@@ -1,5 +1,6 @@
 """The tables that go with the boxes: images, classes, verified labels and the class hierarchy."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,20 @@ def read_table(given: Any, what: str) -> Source:
         if kind == "csv":
             return Source(read_cells(paths), str(path))
         if kind == "coco" and len(paths) == 1:
-            return Source(parse_json(Path(paths[0]), lambda text: read_records(text, f"{path}, record")), str(path))
+            return Source(parse_json(Path(paths[0]), lambda text: _records(text, path, what)), str(path))
     raise InputError(f"{path}: the {what} must be a table in CSV, Parquet or a JSON list.")
 
 
+def _records(text: memoryview, path: Path, what: str) -> pl.DataFrame:
+    """A list of records, or the images or classes of a COCO data set."""
+    if re.match(rb"\s*\{", text):
+        part = {"images": "images", "classes": "categories"}.get(what, "")
+        text = memoryview(msgspec.json.decode(text, type=dict[str, msgspec.Raw]).get(part, text))
+    return read_records(text, f"{path}, record")
+
+
 def read_images(given: Any) -> Source:
-    """A table, a folder of pictures, or a text file of one image a line."""
+    """A table, a folder of pictures, or ids: a list, or a text file of one a line."""
     if is_path(given):
         path = Path(given).expanduser()
         with reading(path):
@@ -43,6 +52,8 @@ def read_images(given: Any) -> Source:
                 return Source(read_pictures(pictures), str(path))
             if path.suffix.lower() == ".txt":
                 return Source(as_integers(_lines(path)).to_frame("image"), str(path))
+    elif isinstance(given, list | tuple | range) and not any(isinstance(each, Mapping) for each in given):
+        given = {"image": list(given)}
     source = read_table(given, "images")
     return Source(source.boxes.drop(FILE, LINE, strict=False), source.origin)
 
@@ -51,7 +62,7 @@ def read_classes(given: Any) -> pl.DataFrame:
     """Return `label`, with `id` where one is known, and any other columns."""
     if isinstance(given, Mapping):
         return as_frame({"id": list(given), "label": list(given.values())}, "the classes")
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple | pl.Series) or getattr(given, "ndim", 0) == 1:
         return as_frame({"id": range(len(given)), "label": list(given)}, "the classes")
     if is_path(given):
         path = Path(given).expanduser()

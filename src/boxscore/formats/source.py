@@ -11,6 +11,7 @@ Units = Literal["pixels", "normalised"]
 
 # Readers add these columns so that a message can point at the line.
 FILE, LINE = "@file", "@line"
+ROW = "@row"  # The place in the input, where rows were left out.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.formats.columns import holds_names
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:SEPARATOR\d{3})+(?:POINT\d*)?$"
 _NUMBER_LIKE = r"^[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?\s?%?$"
@@ -30,12 +31,10 @@ def read_text(path: str | Path) -> str:
 
 
 def stems(paths: Sequence[str]) -> pl.Series:
-    """Name each file without its ending, and with only as many folders as are needed to tell it apart."""
-    names = pl.Series("image", paths, pl.String).str.replace(r"\.[^./\\]*$", "")
-    short = names.str.replace(r"^.*[/\\]", "")
-    if short.n_unique() == len(short):
-        return short
-    return names.str.slice(len(os.path.commonpath(paths)) + 1).str.replace_all("\\", "/", literal=True)
+    """Name each file without its ending, and without the folders that all share."""
+    shared = os.path.commonprefix(paths).rfind(os.sep) + 1
+    names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(r"\.[^./\\]*$", "")
+    return names.str.replace_all(os.sep, "/", literal=True)
 
 
 def as_integers(text: pl.Series) -> pl.Series:
@@ -61,6 +60,8 @@ def typed(table: pl.DataFrame, ids: Collection[str], decimal_comma: bool = False
     columns = []
     for column in text:
         number = numbers.get(column.name)
+        if holds_names(column.name):
+            continue
         if column.name in ids or number is None:
             columns.append(as_integers(column))
         elif (number == number.round()).all():  # Whole numbers may be ids too: too long for a float, or with zeros.

@@ -6,12 +6,14 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.formats.columns import is_known
 from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import read_bytes, stems, typed
 
 _VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _VOC_FIELDS = ("name", "difficult", "truncated", "occluded", "pose")
 _CVAT_FIELDS = ("label", "xtl", "ytl", "xbr", "ybr", "occluded", "rotation")
+_FLAGS = ("difficult", "ignore", "crowd", "iscrowd", "score", "confidence")
 _NONE: dict[str, str | None] = {}
 
 
@@ -74,7 +76,9 @@ def _read_cvat(root: Element, path: str) -> Source:
     )
     if extras:
         boxes = [(*box, *map(each.get, extras)) for box, each in zip(boxes, attributes, strict=True)]
-    table = _table(boxes, [*_CVAT_FIELDS, *extras], _CVAT_FIELDS[:5])
+    # An attribute named "area" or "name" is the user's own, and must not be read as one of ours.
+    own = [f"{name}_attribute" if is_known(name) and name not in _FLAGS else name for name in extras]
+    table = _table(boxes, [*_CVAT_FIELDS, *own], _CVAT_FIELDS[:5])
     if "rotation" in table.columns and len(
         turned := table.filter(pl.col("rotation").cast(pl.Float64, strict=False) % 180 != 0)
     ):
@@ -100,4 +104,5 @@ def _table(
     table = pl.DataFrame(list(zip(*rows, strict=True)), schema, orient="col")
     table = table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     unused = [name for name in names if name not in required and table[name].null_count() == len(table)]
-    return typed(table.drop(unused), ["label", "file"])
+    names_as_text = table.select(pl.selectors.by_name("label", require_all=False))
+    return typed(table.drop(unused), ["label", "file"]).with_columns(names_as_text)

@@ -8,7 +8,7 @@ import polars as pl
 from boxscore.arrays import expand
 from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
 from boxscore.formats.source import FILE, LINE, Role, Source
-from boxscore.formats.text import as_integers, stems
+from boxscore.formats.text import stems
 
 _OTHER_LAYOUT = "For another layout, list the fields with {0}_columns (--{0}-columns). The line is"
 
@@ -31,7 +31,10 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
     columns = {}
     if role == "detections":
         tracked = (extras == 0) & (counts > 5) & (numbers[last] % 1 == 0)
-        refuse((extras == 0) & ~tracked, "there is no score; save the predictions with save_conf=True")
+        refuse(
+            (extras == 0) & ~tracked,
+            "there is no score; save with save_conf=True, or for keypoints give 'label,cx,cy,w,h,...,score'",
+        )
         extras = np.where(tracked, 2, extras)
         columns["score"] = score = numbers[last - tracked]
         refuse((score < 0) | (score > 1), "YOLO's score comes last and lies between 0 and 1")
@@ -56,11 +59,14 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
         with_flags[polygons] = (box[:2, polygons] + box[2:, polygons] / 2 == 2).any(axis=0)
         refuse(with_flags, "these look like keypoints; give the columns 'label,cx,cy,w,h,...'")
 
-    images = stems(paths)
+    images, numbered = (
+        stems(paths),
+        ((np.floor(numbers[first]) == numbers[first]) & (abs(numbers[first]) < 2**53)).all(),
+    )
     boxes = pl.DataFrame(
         {
             "image": images.gather(lines[FILE_INDEX]),
-            "label": as_integers(fields.gather(first)),
+            "label": numbers[first].astype(np.int64) if numbered else fields.gather(first),
             **dict(zip(("cx", "cy", "w", "h"), box, strict=True)),
             **columns,
             FILE: lines[FILE],

@@ -1,9 +1,6 @@
 """Scopes: which boxes count. Each size range or slice of references is a scope, matched afresh."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import polars as pl
 
 from boxscore.arrays import Flags, Floats
 from boxscore.protocols import Protocol
@@ -15,7 +12,7 @@ class Scope:
     """References outside the scope are ignored; detections outside it are ignored if unmatched."""
 
     sizes: frozenset[str] = frozenset()  # A box must lie in each of these ranges.
-    values: tuple[tuple[str, Any], ...] = ()  # A reference must have these values in these columns.
+    values: tuple[tuple[str, int], ...] = ()  # In each of these columns, a reference must equal that of this row.
 
     def within(self, size: str | None) -> "Scope":
         return self if size is None else Scope(self.sizes | {size}, self.values)
@@ -25,9 +22,9 @@ class Scope:
         counted: Flags = self.holds(references["area"].to_numpy(), protocol) & ~references["ignore"].to_numpy()
         if protocol.crowd == "absorb":
             counted &= ~references["crowd"].to_numpy()
-        for name, value in self.values:
+        for name, row in self.values:
             column = dataset.reference_columns[name]
-            counted &= column.eq_missing(pl.Series([value], dtype=column.dtype)).to_numpy()
+            counted &= column.eq_missing(column.slice(row, 1)).to_numpy()
         return counted
 
     def holds(self, area: Floats, protocol: Protocol) -> Flags:

@@ -31,7 +31,9 @@ def outcomes(matcher: Matcher, threshold: Threshold | None, iou: float) -> pl.La
     near = overlapping_pairs(dataset.references, dataset.detections, ANY_OVERLAP, geometry)
     reaches = pl.col("iou") >= least_overlap([limit], geometry)[0]
     rows = [_detections(matcher, detections, pairs, near, reaches), _misses(matcher, detections, pairs, near, reaches)]
-    return _described(pl.concat(rows, how="diagonal"), dataset)
+    table = _described(pl.concat(rows, how="diagonal"), dataset)
+    # A class-agnostic protocol has put the boxes in order of class.
+    return table.sort(*_SIDES, nulls_last=True) if matcher.protocol.class_agnostic else table
 
 
 def matches(matcher: Matcher) -> pl.LazyFrame:

@@ -3,8 +3,9 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers
@@ -94,16 +95,17 @@ def _scopes(matcher: Matcher, homes: dict[str, str]) -> tuple[list[Scope], pl.Da
         return [Scope()], pl.DataFrame(height=1)
     columns = [name for name, home in homes.items() if home == "references"]
     keys = pl.DataFrame(height=1)
-    values: list[tuple[tuple[str, Any], ...]] = [()]
+    values: list[tuple[tuple[str, int], ...]] = [()]
     if columns:
-        keys, _ = group_numbers(matcher.dataset.reference_columns[:, columns], len(matcher.dataset.references))
+        keys, numbers = group_numbers(matcher.dataset.reference_columns[:, columns], len(matcher.dataset.references))
         keys = keys if len(keys) else keys.clear(1)  # Without references, all detections fall in a null slice.
         if len(keys) > MOST_SCOPES:
             raise InputError(
                 f"Slicing by {listing(columns)} gives {len(keys):,} slices of the references. Each is matched "
                 f"afresh, so the limit is {MOST_SCOPES}: group the values first."
             )
-        values = [tuple(row.items()) for row in keys.iter_rows(named=True)]
+        examples = np.unique(numbers, return_index=True)[1]
+        values = [tuple((name, int(row)) for name in columns) for row in examples] or values
     sizes: list[str | None] = [None]
     if "size" in homes:
         if not matcher.dataset.in_pixels:

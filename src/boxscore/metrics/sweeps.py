@@ -30,7 +30,7 @@ def sweep(matcher: Matcher, thresholds: Iterable[float] | float | None, iou: flo
     if thresholds is None:
         steps = verdicts.group_by(*keys, threshold=pl.col("score").cast(pl.Float64)).agg(_STEPS)
     else:
-        rising = checked(thresholds if isinstance(thresholds, Iterable) else [thresholds]).unique().sort()
+        rising = checked(thresholds).unique().sort()
         passed = pl.lit(as_scores(rising, matcher.dataset)).search_sorted(pl.col("score"), side="right")
         totals = verdicts.with_columns(passed=passed).group_by(*keys, "passed").agg(_STEPS)
         grid = slicing.rows().join(rising.to_frame().lazy().with_row_index("passed", offset=1), how="cross")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, listing, one_or_many
 from boxscore.tables import Dataset
 from boxscore.tables.ids import UNKNOWN, best_positions, pick
 
@@ -20,8 +20,8 @@ def as_scores(thresholds: Iterable[Any], dataset: Dataset) -> pl.Series:
     return checked(thresholds).cast(dataset.detections["score"].dtype, strict=False)
 
 
-def checked(thresholds: Iterable[Any]) -> pl.Series:
-    values = list(thresholds)
+def checked(thresholds: Any) -> pl.Series:
+    values = one_or_many(thresholds)
     for value in values:
         if not isinstance(value, Real) or math.isnan(value):
             raise InputError(f"A threshold must be a number, not {value!r}.")

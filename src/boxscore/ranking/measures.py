@@ -11,7 +11,7 @@ from typing import Any, Literal, Unpack, get_args
 import polars as pl
 
 from boxscore.arrays import divide, ratio
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, listing, one_or_many
 from boxscore.metrics import averaging
 from boxscore.metrics.counting import earlier_in_curve, envelope, precision, recall, running, steady_mean
 from boxscore.ranking.ranked import Options, Ranked, rank
@@ -73,7 +73,7 @@ def areas_by_group(ranked: Ranked, interpolation: Interpolation | None) -> pl.La
 
 
 def measures_at_k(ranked: Ranked, k: int | Iterable[int]) -> pl.LazyFrame:
-    cuts: list[Any] = list(k) if isinstance(k, Iterable) else [k]
+    cuts = one_or_many(k)
     if not cuts or not all(isinstance(cut, Integral) and 0 < int(cut) < 2**62 for cut in cuts):
         raise InputError(f"k must be a whole number of 1 or more, or a list of them, not {k!r}.")
     tables = []

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from boxscore.arrays import Floats, together
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
-from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source
+from boxscore.formats.columns import FRAMES, IMAGE_IDS, SPELLINGS, find_box, find_column, require_column
+from boxscore.formats.source import FILE, LINE, ROW, BoxFormat, Role, Source
 from boxscore.tables.ids import Coded
 from boxscore.tables.values import Inspection
 
@@ -25,6 +25,7 @@ class Boxes:
     """One side after its checks. Each part has the source's rows, in its order."""
 
     source: Source
+    image_column: str
     images: Coded
     labels: Coded
     values: dict[str, NDArray[Any]]  # `GEOMETRY`; then score, or area, crowd and ignore.
@@ -45,6 +46,7 @@ def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, force
     table, origin, inspection = source.boxes, source.origin, Inspection(source)
     used = [require_column(table, meaning, origin) for meaning in ("image", "label")]
     ids = [inspection.ids(used[0], "image"), inspection.ids(used[1], "label")]
+    _refuse_split_key(source, used[0])
     values: dict[str, NDArray[Any]] = {}
     if role == "detections":
         used.append(name := require_column(table, "score", origin))
@@ -54,8 +56,26 @@ def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, force
         values |= reference_fields(inspection, geometry.values["box_area"])
     inspection.close()
     images, labels = together(len(table), *(partial(Coded.of, column) for column in ids))
-    others = pl.DataFrame([column for column in table if column.name not in (*used, *geometry.columns, FILE, LINE)])
-    return Boxes(source, images, labels, geometry.values | values, others, geometry.box_format, geometry.from_list)
+    others = pl.DataFrame(
+        [column for column in table if column.name not in (*used, *geometry.columns, FILE, LINE, ROW)]
+    )
+    return Boxes(
+        source, used[0], images, labels, geometry.values | values, others, geometry.box_format, geometry.from_list
+    )
+
+
+def _refuse_split_key(source: Source, image: str) -> None:
+    """A frame number names an image only within its video, and a video's file only with a frame number."""
+    table, origin = source.boxes, source.origin
+    if not (frame := find_column(table, FRAMES, origin)) or image == find_column(table, IMAGE_IDS, origin):
+        return
+    other = (
+        find_column(table, ("video", "video_id", "video_name", "sequence", "clip"), origin) if frame == image else frame
+    )
+    if other and table.select(image, other).n_unique() > table[image].n_unique():
+        raise InputError(
+            f"{origin}: {image!r} and {other!r} name an image only together. Join them in an 'image' column."
+        )
 
 
 def check_geometry(inspection: Inspection, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Geometry:

@@ -7,7 +7,7 @@ import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
-from boxscore.formats.source import BoxFormat, Source
+from boxscore.formats.source import ROW, BoxFormat, Source
 from boxscore.tables.boxes import Boxes, check_boxes
 from boxscore.tables.classes import Numbering, link_classes
 from boxscore.tables.dataset import Dataset
@@ -33,8 +33,8 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     classes, class_indices, numbering = link_classes(*sides, options, labels_mentioned(image_labels, options))
     values, in_pixels = in_common_units(sides, images, image_indices, options)
     tables = [
-        pl.DataFrame({"row": np.arange(len(image), dtype=np.uint32), "image_index": image, "class_index": label, **own})
-        for own, image, label in zip(values, image_indices, class_indices, strict=True)
+        pl.DataFrame({"row": _input_rows(side.source), "image_index": image, "class_index": label, **own})
+        for side, own, image, label in zip(sides, values, image_indices, class_indices, strict=True)
     ]
     dataset = Dataset(
         images=images,
@@ -51,6 +51,14 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
         kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
         dataset = dataset.with_references(kept[0]).with_detections(kept[1])
     return Built(dataset, (sides[0].box_format, sides[1].box_format), (references.format, detections.format), numbering)
+
+
+def _input_rows(source: Source) -> pl.Series:
+    return (
+        source.boxes[ROW]
+        if ROW in source.boxes.columns
+        else pl.int_range(len(source.boxes), dtype=pl.UInt32, eager=True)
+    )
 
 
 def _check_sides(references: Source, detections: Source, options: Options) -> tuple[Boxes, Boxes]:

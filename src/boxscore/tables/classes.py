@@ -8,10 +8,10 @@ import polars as pl
 
 from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import CLASS_IDS, find_column
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, pick, positions, spelled, union
+from boxscore.tables.class_lists import by_name, class_lists, look_up, one_spelling_each
+from boxscore.tables.ids import UNKNOWN, pick, positions, spelled, union
 from boxscore.tables.options import Options
 
 # The ids of COCO's 80 classes, which Ultralytics writes in place of its own for that data set.
@@ -33,16 +33,16 @@ def link_classes(
 
     A class that only the detections have joins the list.
     """
-    declared = _declared(references, options)
+    declared, theirs = class_lists(references, detections, options.classes)
     if declared is None:
         ids = references.labels.distinct
         for more in mentioned:
             ids = union(ids, more)
-        ids = _one_spelling_each(union(ids, ids.clear()), detections.labels.distinct)
+        ids = one_spelling_each(union(ids, ids.clear()), detections.labels.distinct)
         classes = pl.DataFrame({"label": ids, "id": ids})
     else:
         classes = declared
-    own = _look_up(references.labels.distinct, classes, references.source.format)
+    own = look_up(references.labels.distinct, classes, references.source.format)
     if UNKNOWN in own:
         row = int(np.argmax(references.labels.spread(own) == UNKNOWN))
         raise InputError(
@@ -50,7 +50,7 @@ def link_classes(
             f"({listing(zip(classes['id'], classes['label'], strict=True), 4)})."
         )
 
-    wanted, found, offset = _detected(references, detections, classes, options)
+    wanted, found, offset = _detected(references, detections, classes, theirs, options)
     moved: Integers = np.arange(len(classes))
     if (is_new := found == UNKNOWN).any():
         _refuse_unrelated(wanted, is_new, classes, detections)
@@ -64,54 +64,22 @@ def link_classes(
     )
 
 
-def _declared(references: Boxes, options: Options) -> pl.DataFrame | None:
-    """The references' classes with both ids and names, if anything gives both."""
-    source, given = references.source, options.classes
-    numbered = given if given is not None and "id" in given.columns else None
-    listed = (source.classes, numbered) if source.format != "yolo" else (numbered, source.classes)
-    classes = next((table for table in listed if table is not None), None)
-    if classes is None and (classes := _names_beside_ids(references)) is None:
-        return None
-    classes = listed_once(classes, "id", "class", source.origin)
-    label = classes["label"] if "label" in classes.columns else classes["id"]
-    if label.has_nulls():
-        label = spelled(label).fill_null(spelled(classes["id"]))
-    return pl.DataFrame({"label": label} | classes.drop("label", strict=False).to_dict())
-
-
-def _names_beside_ids(side: Boxes) -> pl.DataFrame | None:
-    """A table with a column of class names and one of class ids lists its classes by the way."""
-    name = find_column(side.user_columns, CLASS_IDS, side.source.origin)
-    if not name or side.labels.distinct.dtype != pl.String or not side.user_columns[name].dtype.is_integer():
-        return None
-    place = side.labels.spread(np.arange(len(side.labels.distinct)))
-    pairs = pl.DataFrame({"label": place, "id": side.user_columns[name]}).unique()
-    if pairs["id"].has_nulls() or not len(pairs) == len(side.labels.distinct) == pairs["id"].n_unique():
-        return None
-    return pairs.with_columns(label=side.labels.distinct.gather(pairs["label"]))
-
-
-def _look_up(wanted: pl.Series, classes: pl.DataFrame, source_format: str) -> Integers:
-    """Text is a name before it is an id, except in COCO files, where it is always meant as an id."""
-    by_name_first = wanted.dtype == pl.String and source_format != "coco"
-    found = best_positions((wanted, classes[name]) for name in (("label", "id") if by_name_first else ("id", "label")))
-    return _by_name(wanted, classes, found)
-
-
 def _detected(
-    references: Boxes, detections: Boxes, classes: pl.DataFrame, options: Options
+    references: Boxes, detections: Boxes, classes: pl.DataFrame, own: pl.DataFrame | None, options: Options
 ) -> tuple[pl.Series, Integers, int | None]:
     """Return the detections' distinct classes, where each stands in the list, and the offset applied."""
     ids, source = detections.labels.distinct, detections.source
     named = classes["label"].dtype == pl.String
-    if (own := _detections_list(references, detections, options)) is not None and named:
+    if own is not None and own["label"].dtype == pl.String and named and not options.class_positions:
         shifted = _shifted(ids, options.class_offset or 0, source.origin)
-        names = spelled(pick(own["label"], _look_up(shifted, own, source.format))).fill_null(spelled(shifted))
-        found = _by_name(names, classes)
+        names = spelled(pick(own["label"], look_up(shifted, own, source.format))).fill_null(spelled(shifted))
+        found = by_name(names, classes)
         by_id = positions(shifted, classes["id"])
         same_name = (spelled(pick(classes["label"], by_id)) == names).fill_null(False).to_numpy()
         if (found != UNKNOWN).any() or same_name.any() or not classes["id"].dtype.is_integer():
             return names, np.where(same_name, by_id, found), None  # Two classes with one name go by id.
+    if own is not None and ids.dtype == pl.String and not named:  # Names here, and only ids to join them to.
+        ids = spelled(pick(own["id"], look_up(ids, own, source.format))).fill_null(ids)
 
     offset = options.class_offset
     if offset is None and references.source.format == "yolo" and source.format == "coco" and own is None:
@@ -120,19 +88,9 @@ def _detected(
     if options.class_positions:
         found = positions(ids, pl.Series(np.arange(len(classes))))
         return pl.select(pl.format("position {}", pl.lit(ids))).to_series(), found, offset or 0
-    found = _look_up(ids, classes, source.format)
+    found = look_up(ids, classes, source.format)
     numbered = classes["id"].dtype.is_integer() and _are_numbers(ids)
     return ids, found, (offset or 0) if numbered else None
-
-
-def _detections_list(references: Boxes, detections: Boxes, options: Options) -> pl.DataFrame | None:
-    """The list that numbers the detections' classes, unless it is the references' own."""
-    own, given = detections.source.classes, options.classes
-    if given is not None and "id" in given.columns and detections.source.format != "coco":
-        own = None if references.source.classes is None or references.source.format == "yolo" else given
-    if own is None or "label" not in own.columns or options.class_positions:
-        return None
-    return listed_once(own, "id", "class", detections.source.origin)
 
 
 def _from_ultralytics(ids: pl.Series, class_count: int) -> tuple[pl.Series, int]:
@@ -159,28 +117,6 @@ def _shifted(ids: pl.Series, offset: int, origin: str) -> pl.Series:
 
 def _are_numbers(ids: pl.Series) -> bool:
     return ids.dtype.is_integer() or as_integers(spelled(ids)).dtype.is_integer()
-
-
-def _folded(names: pl.Series) -> pl.Series:
-    """Names without the differences that typing makes. A single letter keeps its case: it may be a glyph."""
-    text = spelled(names).str.normalize("NFKC").str.replace_all(r"[\s_]+", " ").str.strip_chars_end(". ")
-    return text.str.to_lowercase().zip_with(text.str.len_chars() > 1, spelled(names))
-
-
-def _by_name(names: pl.Series, classes: pl.DataFrame, found: Integers | None = None) -> Integers:
-    """Look up by exact name, unless that is done, and then what is left by folded name."""
-    found = positions(names, classes["label"]) if found is None else found
-    if UNKNOWN not in found or not names.dtype == classes["label"].dtype == pl.String:
-        return found
-    return np.where(found == UNKNOWN, positions(_folded(names), _folded(classes["label"])), found)
-
-
-def _one_spelling_each(names: pl.Series, preferred: pl.Series) -> pl.Series:
-    """Of names that only typing tells apart, keep one: a preferred one if there is any."""
-    if names.dtype != pl.String:
-        return names
-    rows = pl.Series(np.argsort(~names.is_in(spelled(preferred).implode()).to_numpy(), kind="stable"))
-    return names.gather(rows.filter(_folded(names).gather(rows).is_first_distinct()).sort())
 
 
 def _refuse_unrelated(wanted: pl.Series, is_new: Flags, classes: pl.DataFrame, detections: Boxes) -> None:

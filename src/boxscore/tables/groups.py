@@ -1,19 +1,18 @@
 """Number the distinct values of the columns that a user groups by."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, listing, one_or_many
 
 By = str | Sequence[str] | None
 
 
 def by_names(by: By) -> list[str]:
-    names: list[Any] = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    names = [] if by is None else one_or_many(by)
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"by must be a column name or a list of them, not {by!r}.")
     return list(dict.fromkeys(names))

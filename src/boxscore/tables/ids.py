@@ -42,6 +42,12 @@ class Coded:
     def at(self, row: int) -> object:
         return self.distinct[int(np.searchsorted(self._slots, self._codes[row]))]
 
+    def partners(self, other: pl.Series) -> pl.Series | None:
+        """The other column's value beside each distinct id, if the two go one to one."""
+        pairs = pl.DataFrame({"place": self.spread(np.arange(len(self.distinct))), "other": other}).unique()
+        one_to_one = not other.has_nulls() and len(pairs) == len(self.distinct) == pairs["other"].n_unique()
+        return pairs.sort("place")["other"] if one_to_one else None
+
     def spread(self, values: Integers) -> Integers:
         """Give each row the value of its id. `values` lies beside `distinct`."""
         table = np.empty(int(self._slots[-1]) + 1 if len(self._slots) else 0, dtype=np.uint32)

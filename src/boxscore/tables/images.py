@@ -7,7 +7,7 @@ import polars as pl
 
 from boxscore.arrays import Integers
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import FILE_NAMES, SPELLINGS, find_column, require_column
+from boxscore.formats.columns import FILE_NAMES, SPELLINGS, find_column, plain, require_column
 from boxscore.formats.pictures import PICTURE_SUFFIXES
 from boxscore.formats.source import Source
 from boxscore.tables.boxes import Boxes
@@ -15,6 +15,7 @@ from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, pick, posi
 from boxscore.tables.options import Options
 
 _NAMED_BY_FILE = ("yolo", "text", "voc", "cvat")
+_OTHERWISE_NAMED = "If the images are only named otherwise, give images= (--images): a table of `image` and `file`."
 _ENOUGH_TO_EXPECT_OVERLAP = 5
 
 
@@ -49,7 +50,11 @@ def link_images(references: Boxes, detections: Boxes, options: Options) -> tuple
             raise InputError(
                 f"{side.source.place(row)}: image {side.images.at(row)!r} is not among the images of {lister} "
                 f"({listing(images['image'], 3)}). Unknown images: {unknown:,} of {len(places):,}. "
-                "To evaluate only the listed images, set subset=True (--subset)."
+                + (
+                    "To evaluate only the listed images, set subset=True (--subset)."
+                    if unknown < len(places)
+                    else _OTHERWISE_NAMED
+                )
             )
     return _with_sizes_from(detections.source, images), indices
 
@@ -63,8 +68,7 @@ def _from_boxes(references: Boxes, detections: Boxes, subset: bool) -> tuple[pl.
     if is_new.all() and min(len(known), len(places)) >= _ENOUGH_TO_EXPECT_OVERLAP:
         raise InputError(
             f"No image of {detections.source.origin} ({listing(detections.images.distinct, 3)}) is an image of "
-            f"{references.source.origin} ({listing(known, 3)}). Give images= (--images), a table of each "
-            "image and its file name, if they are one set of images."
+            f"{references.source.origin} ({listing(known, 3)}). {_OTHERWISE_NAMED}"
         )
     new = _names(detections).filter(is_new & (not subset)) if is_new.any() else known.clear()
     ids = union(known, new)
@@ -111,8 +115,11 @@ def _with_sizes_from(source: Source, images: pl.DataFrame) -> pl.DataFrame:
 
 
 def _own_entries(side: Boxes) -> pl.DataFrame:
-    """The side's distinct images, with their `file` if it lists them."""
+    """The side's distinct images, with their `file` if it lists them or has a column of them."""
     entries, listed = side.images.distinct.to_frame("image"), side.source.images
+    if listed is None and (name := find_column(side.user_columns, FILE_NAMES, side.source.origin)):
+        files = side.images.partners(side.user_columns[name]) if side.user_columns[name].dtype == pl.String else None
+        return entries if files is None else entries.with_columns(file=files)
     if listed is None or "file" not in listed.columns:
         return entries
     listed = listed_once(listed, "image", "image", side.source.origin)
@@ -121,21 +128,24 @@ def _own_entries(side: Boxes) -> pl.DataFrame:
 
 def _names(side: Boxes) -> pl.Series:
     entries = _own_entries(side)
-    return _stem(entries["file"]) if _has_files(entries) else entries["image"]
+    return _stem(entries["file"]) if _has_files(entries) and side.source.images is not None else entries["image"]
 
 
 def _find(side: Boxes, images: pl.DataFrame) -> Integers:
-    kind = side.source.format
-    return _match(_own_entries(side), images, by_file=kind in _NAMED_BY_FILE, zeros_lost=kind == "coco")
+    kind, entries = side.source.format, _own_entries(side)
+    by_file = kind in _NAMED_BY_FILE or plain(side.image_column) in map(plain, FILE_NAMES)
+    tries = [entries, *[entries.select("image")] * (side.source.images is None and entries.width > 1)]
+    found = (_match(each, images, by_file=by_file, zeros_lost=kind == "coco") for each in tries)
+    return min(found, key=lambda places: np.count_nonzero(places == UNKNOWN))
 
 
 def _match(wanted: pl.DataFrame, known: pl.DataFrame, *, by_file: bool, zeros_lost: bool = False) -> Integers:
     """Return where each wanted image stands among the known ones. Both have `image`, and perhaps `file`."""
     found = best_positions(_readings(wanted, known, by_file, zeros_lost))
     if len(found) and (found == UNKNOWN).all():  # Only now ignore folders, which may tell images apart.
-        names = [_stem(table["file" if _has_files(table) else "image"]) for table in (wanted, known)]
-        readings = [names, [name.str.to_lowercase() for name in names]]
-        return best_positions((ours, theirs) for ours, theirs in readings) if names[0].is_unique().all() else found
+        ours = _stem(wanted["file" if _has_files(wanted) else "image"]).str.to_lowercase()
+        theirs = [_stem(names).str.to_lowercase() for names in _namings(known) or [known["image"]]]
+        return best_positions((ours, names) for names in theirs) if ours.is_unique().all() else found
     return found
 
 
@@ -143,25 +153,35 @@ def _readings(
     wanted: pl.DataFrame, known: pl.DataFrame, by_file: bool, zeros_lost: bool
 ) -> Iterator[tuple[pl.Series, pl.Series]]:
     """The ways in which one list's images may be another's, the surest first."""
-    named = _has_files(known)
-    if _has_files(wanted) and (named or known["image"].dtype == pl.String):
-        # Two lists of files join on the names, whatever their numbering.
-        yield wanted["file"], known["file" if named else "image"]
-        yield _bare(wanted["file"]), _bare(known["file" if named else "image"])
+    theirs = _namings(known)
+    if _has_files(wanted) and theirs:  # Two lists of files join on the names, whatever their numbering.
+        ours = wanted["file"]
+        yield ours, theirs[-1]
         if known["image"].dtype == pl.String:
+            yield _stem(ours), known["image"]
+            if wanted["image"].dtype == pl.String:
+                yield wanted["image"], known["image"]
+    else:
+        ours = wanted["image"]
+        if by_file and known["image"].dtype != pl.String and theirs:
+            yield ours, _stem(known["file"])
+        yield ours, known["image"]
+        if _has_files(wanted):
             yield _stem(wanted["file"]), known["image"]
-        return
-    if named and by_file:
-        yield wanted["image"], _stem(known["file"])
-    yield wanted["image"], known["image"]
-    if named:
-        yield wanted["image"], known["file"]
-        yield wanted["image"], _stem(known["file"])
-    if _has_files(wanted):
-        yield _stem(wanted["file"]), known["image"]
-    elif zeros_lost:  # Ultralytics writes a numeric file name as a number, and loses its zeros.
-        stems = _stem(known["file" if named else "image"])
-        yield wanted["image"], stems.str.replace(r"^0+(\d+)$", "$1")
+        if _has_files(known):
+            if len(theirs) > 1:  # A VOC file's own name is surer than the file name inside it.
+                yield _bare(ours), known["image"]
+            yield ours, known["file"]
+            yield ours, _stem(known["file"])
+        if zeros_lost and theirs:  # Ultralytics writes a numeric file name as a number, and loses its zeros.
+            yield ours, _stem(theirs[-1]).str.replace(r"^0+(\d+)$", "$1")
+    if theirs and (loose := _bare(ours).str.to_lowercase()).is_unique().all():
+        yield from ((loose, _bare(names).str.to_lowercase()) for names in theirs)
+
+
+def _namings(images: pl.DataFrame) -> list[pl.Series]:
+    """The columns that may be file names: ids that are text, and then `file`."""
+    return [images["image"]] * (images["image"].dtype == pl.String) + ([images["file"]] if _has_files(images) else [])
 
 
 def _has_files(images: pl.DataFrame) -> bool:

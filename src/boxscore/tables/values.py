@@ -30,9 +30,9 @@ class Inspection:
         if self.faults:
             raise InputError("\n".join(self.faults))
 
-    def numbers(self, name: str, *, keep_precision: bool = False) -> Floats:
+    def numbers(self, name: str) -> Floats:
         """NaN stands for whatever is missing or not a number."""
-        return self.floats(name, keep_precision=keep_precision).to_numpy()
+        return self.floats(name).to_numpy()
 
     def floats(self, name: str, *, keep_precision: bool = False) -> pl.Series:
         column = self.source.boxes[name]
@@ -65,7 +65,7 @@ class Inspection:
 
     def scores(self, name: str) -> Floats:
         """Floats keep their precision."""
-        scores = self.numbers(name, keep_precision=True)
+        scores = self.floats(name, keep_precision=True).to_numpy(writable=True)  # A copy: the user's may change.
         self.forbid(~np.isfinite(scores), "the score is missing or not a finite number", name)
         return scores
 

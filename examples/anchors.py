@@ -1,0 +1,12 @@
+"""Label anchors by their overlap with a reference, then judge their objectness scores."""
+
+import polars as pl
+
+import boxscore as bs
+
+references = pl.DataFrame({"image": [1], "x": 0, "y": 0, "w": 100, "h": 100})
+anchors = pl.DataFrame({"image": 1, "x": [0, 10, 40, 80], "y": 0, "w": 100, "h": 100, "score": [0.9, 0.5, 0.7, 0.1]})
+
+labelled = bs.label_anchors(anchors, references)
+print(labelled.collect())
+print(bs.ranking.average_precision(labelled).collect())

@@ -1,0 +1,50 @@
+"""The examples run, and the docs show what the code gives."""
+
+import re
+import runpy
+
+import pytest
+from conftest import ROOT
+
+import boxscore as bs
+
+# What each prints, worked out by hand.
+PRINTED = {
+    "watermelons": "0.428571",  # 3/7.
+    "classification": "0.833333",  # (1 + 2 * 3/4) / 3.
+    "retrieval": "0.527778",  # ((1 + 2/3) / 3 + 1/2) / 2.
+    "anchors": "0.833333",  # (1 + 2/3) / 2.
+    "protocols": "| `voc2012` | tp | fp | ignored | fp | fp | tp | 2 | 0.350 | 0.350 |",  # (1 + 2/5) / 4.
+}
+
+
+def run(example, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
+    return capsys.readouterr().out
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("example", [path.stem for path in (ROOT / "examples").glob("*.py")])
+def test_examples(example, capsys):
+    assert PRINTED[example] in run(example, capsys)
+
+
+def test_the_protocols_page_is_current(capsys):
+    assert run("protocols", capsys) in page("docs/protocols.md")
+    assert all(f"| `{name}` |" in page("docs/protocols.md") for name in bs.Protocol.__dataclass_fields__)
+
+
+def test_the_readme_shows_what_its_command_prints(command, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    _, printed = command(*re.search(r"bin/boxscore evaluate (.*)", page("README.md"))[1].split())
+    assert printed in page("README.md")
+
+
+def test_the_readmes_python_runs(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    code = re.search(r"```python\n(.*?)```", page("README.md"), re.DOTALL)[1]
+    exec(code.replace('"data/', f'"{ROOT.as_posix()}/data/'), names := {})
+    assert bs.load("run").metrics == names["ev"].metrics
