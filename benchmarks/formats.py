@@ -79,7 +79,8 @@ def write_all(folder, images):
     texts = lines_by(references, "image", pl.format(CVAT_BOX, "label", *CORNERS))
     labels = "".join(f"<label><name>{name}</name></label>" for name in classes)
     body = "".join(
-        f'  <image id="{number}" name="{name}.jpg" width="{SHAPE.width}" height="{SHAPE.height}">\n{texts.get(name, "")}\n  </image>\n'
+        f'  <image id="{number}" name="{name}.jpg" width="{SHAPE.width}" height="{SHAPE.height}">\n'
+        f"{texts.get(name, '')}\n  </image>\n"
         for number, name in enumerate(names)
     )
     head = f"<version>1.1</version><meta><task><labels>{labels}</labels></task></meta>"

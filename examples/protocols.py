@@ -12,5 +12,6 @@ for protocol in ("standard", "coco", "lvis", "voc2007", "voc2012", "openimages",
     evaluation = bs.evaluate(data / "references.csv", data / "detections.csv", protocol=protocol)
     outcomes = evaluation.outcomes().collect()["outcome"].to_list()
     at_half = evaluation.mean_average_precision().filter(iou=0.5).collect()["map"].item()
-    cells = [f"`{protocol}`", *outcomes[:6], str(outcomes.count("fn")), f"{at_half:.3f}", f"{evaluation.metrics['AP']:.3f}"]
+    figures = [f"{figure:.3f}" for figure in (at_half, evaluation.metrics["AP"])]
+    cells = [f"`{protocol}`", *outcomes[:6], str(outcomes.count("fn")), *figures]
     print(f"| {' | '.join(cells)} |")

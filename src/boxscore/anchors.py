@@ -105,7 +105,8 @@ def _placed(source: Source, images: pl.Series | None, truth: Source) -> tuple[So
         used = ids.unique().sort()
         if min(len(images), len(used)) > 1 and (positions(used, images) == UNKNOWN).all():
             raise InputError(
-                f"No image of {source.origin} ({listing(used, 3)}) is an image of {truth.origin} ({listing(images, 3)})."
+                f"No image of {source.origin} ({listing(used, 3)}) is an image of "
+                f"{truth.origin} ({listing(images, 3)})."
             )
     return source, ids
 

@@ -32,7 +32,7 @@ def read_text(path: str | Path) -> str:
 
 def stems(paths: Sequence[str]) -> pl.Series:
     """Name each file without its ending, and without the folders that all share."""
-    shared = os.path.commonprefix(paths).rfind(os.sep) + 1
+    shared = os.path.commonprefix(paths).rfind(os.sep) + 1  # noqa: RUF071 (it is cut back to a whole folder)
     names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(r"\.[^./\\]*$", "")
     return names.str.replace_all(os.sep, "/", literal=True)
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags
+from boxscore.arrays import Flags, run_starts
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import DOCUMENT, QUERY, find_column, named_column
 from boxscore.formats.source import Source
@@ -52,20 +52,31 @@ def judge(
     for check in checks:
         check.close()
     retrieved, judged = (pl.DataFrame(side) for side in zip(*(_alike(*pair) for pair in columns), strict=True))
-    first = retrieved.columns[0]
-    if len(judged) and len(retrieved) and not retrieved[first].is_in(judged[first].unique().implode()).any():
-        ours, theirs = (listing(side[first].unique(maintain_order=True), 3) for side in (retrieved, judged))
-        raise InputError(f"No {first} of {items.origin} ({ours}) is in {judgements.origin} ({theirs}).")
 
     judged = judged.with_columns(pl.Series(_VERDICT, relevance(judgements, relevant)))
-    distinct = judged.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    conflicts = distinct & ~judged.select(pl.struct(*names).is_first_distinct()).to_series()
-    checks[1].forbid(conflicts.to_numpy(), "this is judged both relevant and not", *names.values())
-    checks[1].close()
-    judged = judged.filter(distinct)
-    found = retrieved.lazy().join(judged.lazy().filter(_VERDICT), on=list(names), how="left", maintain_order="left")
-    flags = found.select(pl.col(_VERDICT).fill_null(False)).collect().to_series().to_numpy()
+    if (again := repeats(judged.drop(_VERDICT))).any():
+        copies = repeats(judged)
+        checks[1].forbid(again & ~copies, "this is judged both relevant and not", *names.values())
+        checks[1].close()
+        judged = judged.filter(~copies)
+
+    # Joining on text is slow, so hashes first pick the few items that can be relevant.
+    wanted = judged.filter(_VERDICT).drop(_VERDICT)
+    likely = retrieved.with_row_index("@item").filter(retrieved.hash_rows().is_in(wanted.hash_rows().implode()))
+    flags = np.zeros(len(retrieved), dtype=bool)
+    flags[likely.join(wanted, on=list(names), how="semi")["@item"].to_numpy()] = True
+    first = retrieved.columns[0]
+    if len(judged) and len(flags) and not flags.any() and not retrieved[first].is_in(judged[first].implode()).any():
+        ours, theirs = (listing(side[first].unique(maintain_order=True), 3) for side in (retrieved, judged))
+        raise InputError(f"No {first} of {items.origin} ({ours}) is in {judgements.origin} ({theirs}).")
     return retrieved, flags, judged.rename({_VERDICT: "relevant"})
+
+
+def repeats(table: pl.DataFrame) -> Flags:
+    """Flag each row that came before. Sorting hashes tells far more quickly whether there can be any."""
+    if run_starts(np.sort(table.hash_rows().to_numpy())).all():
+        return np.zeros(len(table), dtype=bool)
+    return table.select(~pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
 
 
 def _shared_keys(items: Source, judgements: Source, by: list[str], document: str | None) -> dict[str, str]:
@@ -81,7 +92,7 @@ def _shared_keys(items: Source, judgements: Source, by: list[str], document: str
 
 
 def _alike(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:
-    if ours.dtype == theirs.dtype:
+    if ours.dtype == theirs.dtype and ours.dtype != pl.Categorical:
         return ours, theirs
     if ours.dtype.is_integer() and theirs.dtype.is_integer():
         return ours.cast(pl.Int128), theirs.cast(pl.Int128)

@@ -13,7 +13,7 @@ from boxscore.errors import InputError
 from boxscore.formats.columns import DOCUMENT, SPELLINGS, named_column
 from boxscore.formats.source import FILE, LINE
 from boxscore.formats.trec import read_items, read_trec
-from boxscore.ranking.judgements import judge, relevance
+from boxscore.ranking.judgements import judge, relevance, repeats
 from boxscore.tables.groups import By, by_names, group_numbers
 from boxscore.tables.values import Inspection
 
@@ -60,7 +60,10 @@ def rank(
         retrieved, flags, judged = judge(source, read_items(judgements, "judgements"), names, relevant, document)
         keys = keys.with_columns(column for column in retrieved if column.name in names)
         groups, curve, references = _judged_groups(keys, judged, len(table))
-        _refuse_repeats(inspection, retrieved, curve)
+        # The curve stands for the keys that it was made from, and is quicker to compare.
+        twice = repeats(retrieved.with_columns(pl.Series("@curve", curve)).drop(names, strict=False))
+        inspection.forbid(twice, "this is ranked twice", *retrieved.columns)
+        inspection.close()
 
     by_name = None
     if ties == "document":
@@ -84,15 +87,6 @@ def _judged_groups(keys: pl.DataFrame, judged: pl.DataFrame, rows: int) -> tuple
         expected = expected.join(keys.drop(shared).unique(), how="cross")
     groups, curve = group_numbers(keys, rows, also=expected.select(keys.columns))
     return groups, curve, groups.join(totals, on=shared, how="left", maintain_order="left")["@references"].fill_null(0)
-
-
-def _refuse_repeats(inspection: Inspection, retrieved: pl.DataFrame, curve: Integers) -> None:
-    """Sorting hashes is far quicker than finding repeats, and tells whether there can be any."""
-    keyed = retrieved.with_columns(pl.Series("@curve", curve))
-    if not run_starts(np.sort(keyed.hash_rows().to_numpy())).all():
-        repeats = ~keyed.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-        inspection.forbid(repeats, "this is ranked twice", *retrieved.columns)
-        inspection.close()
 
 
 def read_run(path: str | os.PathLike[str]) -> pl.DataFrame:
