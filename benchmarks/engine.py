@@ -82,12 +82,15 @@ def vernier(folder, cap, _):
 
 
 def child(workload, folder, tool, variant):
+    import numpy.ma  # noqa: F401 (several contenders import it on first use, and imports are not timed)
+
     contender = {"boxscore": boxscore, "vernier": vernier}.get(tool, like_pycocotools)
     run, runs = contender(Path(folder), CAPS[workload], variant), []
     for _ in range(1 if tool == "pycocotools" else REPEATS[workload]):
         gc.collect()
         runs.append(run())
-    report(memory=[after for _, after, _ in runs], files=[load + after for load, after, _ in runs], figures=runs[0][2])
+    memory, files = [after for _, after, _ in runs], [load + after for load, after, _ in runs]
+    report(memory=memory, first=memory[0], files=files, figures=runs[0][2])
 
 
 def prepare(workload, seed):
@@ -122,18 +125,19 @@ def compare(workload, seed, rounds, peers):
     def peak(name):
         return "-" if results[name][0]["peak"] is None else f"{max(run['peak'] for run in results[name]):,.0f}"
 
+    measures = {"memory": "boxscore tables", "first": "boxscore tables", "files": "boxscore json"}
     rows = [
-        ["boxscore", cell("boxscore tables", "memory"), cell("boxscore json", "files"), peak("boxscore json")],
-        ["boxscore from Parquet", "-", cell("boxscore parquet", "files"), peak("boxscore parquet")],
-        *([peer, cell(peer, "memory"), cell(peer, "files"), peak(peer)] for peer in peers),
+        ["boxscore", *(cell(ours, key) for key, ours in measures.items()), peak("boxscore json")],
+        ["boxscore, Parquet", "", "", cell("boxscore parquet", "files"), peak("boxscore parquet")],
+        *([peer, *(cell(peer, key) for key in measures), peak(peer)] for peer in peers),
     ]
     if peers:
-        ratios = [
-            min(median(results[peer], key) for peer in peers) / median(results[f"boxscore {given}"], key)
-            for key, given in (("memory", "tables"), ("files", "json"))
-        ]
-        rows.append(["fastest peer / boxscore", *(f"{ratio:.2f}x" for ratio in ratios), ""])
-    print_table([workload, "from memory, s", "from files, s", "peak, MB"], rows)
+        ratios = (
+            min(median(results[peer], key) for peer in peers) / median(results[ours], key)
+            for key, ours in measures.items()
+        )
+        rows.append(["**fastest peer / boxscore**", *(f"**{ratio:.2f}x**" for ratio in ratios), ""])
+    print_table([f"`{workload}`", "from memory, s", "its first call, s", "from files, s", "peak, MB"], rows)
 
 
 if __name__ == "__main__":

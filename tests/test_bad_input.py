@@ -10,6 +10,7 @@ from conftest import exactly, refusal
 from yard import DETECTIONS, REFERENCES, table, write
 
 import boxscore as bs
+from boxscore import misreadings
 from boxscore.matching import matcher
 
 RIGHT = exactly(yard.expected_ap())
@@ -286,3 +287,13 @@ def test_a_folder_of_two_formats_and_an_id_that_a_spreadsheet_rounded(tmp_path):
     assert "mixes the formats" in refusal(tmp_path / "true", table(DETECTIONS))
     path = write(tmp_path / "found.csv", table(DETECTIONS).write_csv().replace("pen_4", "2.018E+13"))
     assert "line 4: a spreadsheet has rounded the image id" in refusal(table(REFERENCES), path)
+
+
+@pytest.mark.parametrize("each", [50, 100, 125])
+def test_good_input_pays_for_no_other_reading(each, monkeypatch):
+    references = pl.DataFrame({"image": range(2000)}).join(pl.DataFrame({"x": [0, 20, 40, 60]}), how="cross")
+    references = references.with_columns(label=1, y=0, w=9, h=9)
+    guesses = pl.DataFrame({"image": range(2000)}).join(pl.DataFrame({"x": range(0, 20 * each, 20)}), how="cross")
+    detections = guesses.with_columns(label=1, y=0, w=9, h=9, score=1 / (1 + pl.col("x"))).sort("image", "x")
+    monkeypatch.delattr(misreadings, "overlapping_pairs")
+    assert bs.evaluate(references, detections).metrics["AP"] == 1

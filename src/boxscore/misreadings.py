@@ -19,6 +19,7 @@ from boxscore.tables.units import image_sizes, looks_normalised
 _FAR_BETTER = 3
 # A reading needs fewer matches when something else speaks for it, such as corners that are all in order.
 _FEW, _SEVERAL, _MANY = 3, 8, 20
+_LARGE_PRIME = 2_654_435_761
 _SAMPLE_BOXES = 4_000
 _WORDS = {"xyxy": "corners", "xywh": "a top left and a size", "cxcywh": "a centre and a size"}
 
@@ -70,7 +71,8 @@ def _little_matches(matcher: Matcher) -> bool:
     """Only confident detections count: among a hundred guesses an image, some fit under any reading."""
     scores, references = matcher.dataset.detections["score"].to_numpy(), len(matcher.dataset.references)
     confident = min(len(scores), _confident(references))
-    sample = np.sort(scores[:: (len(scores) // _SAMPLE_BOXES) | 1])
+    # An even stride could fall in step with the detections of each image, which come sorted.
+    sample = np.sort(scores.take(np.arange(min(len(scores), _SAMPLE_BOXES)) * _LARGE_PRIME % len(scores)))
     lowest = sample[len(sample) * (len(scores) - confident) // len(scores)]
     matches = matcher.matches(Scope(), limit := matcher.protocol.iou_limits[0])
     made = matches.at(limit)
