@@ -4,6 +4,7 @@ import copy
 import sys
 from types import ModuleType
 
+import hotcoco
 import numpy as np
 import pytest
 from conftest import exactly
@@ -109,6 +110,23 @@ def test_lvis(seed, tmp_path, monkeypatch):
     expected = {name.replace("AR@", "AR").replace("@300", ""): value for name, value in official.results.items()}
     ours = bs.evaluate(*paths, protocol="lvis", **AS_WRITTEN)
     assert ours.metrics == exactly(dict(zip(expected, defined(expected.values()), strict=True)))
+
+
+@pytest.mark.parametrize("seed", usable(range(700, 720)))
+@pytest.mark.filterwarnings("ignore:hotcoco")
+def test_open_images_beside_hotcoco(seed, tmp_path):
+    """A second opinion on group-of boxes and all-point AP, with the two rules in which hotcoco differs."""
+    scene = without_ties(draw_scene(seed, tied_scores=False), seed)
+    dataset, results = scene.as_coco()
+    for annotation in dataset["annotations"]:
+        annotation |= {"is_group_of": bool(annotation["iscrowd"]), "iscrowd": 0}
+    paths = write_json(tmp_path, truth=dataset, results=results)
+    truth = hotcoco.COCO(str(paths[0]))
+    second = hotcoco.COCOeval(truth, truth.load_res(str(paths[1])), "bbox", oid_style=True)
+    second.params.maxDets = [10_000]
+    second.run()
+    protocol = bs.Protocol.named("openimages").replace(candidates="free", verified_only=False)
+    assert [scene.evaluate(protocol=protocol).metrics["AP"]] == exactly(defined(second.stats[:1]))
 
 
 # AP and AP50 from the validator's matching and `ap_per_class` of Ultralytics 8.4.190 and 8.3.200, given

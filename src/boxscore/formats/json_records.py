@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from boxscore.arrays import Floats
 from boxscore.errors import InputError
 
 Batch = TypeVar("Batch")
@@ -155,9 +156,7 @@ class _Table:
             if kind is _Kind.BOX:
                 columns |= zip(BOX_COLUMNS, map(pl.Series, np.concatenate(gathered, axis=1)), strict=True)
             elif kind <= _Kind.NUMBER:
-                numbers = np.concatenate(gathered)
-                whole = kind is _Kind.WHOLE and not (numbers > np.floor(numbers)).any()
-                columns[name] = pl.Series(numbers, nan_to_null=True).cast(pl.Int64 if whole else pl.Float64)
+                columns[name] = _numbers(np.concatenate(gathered), kind)
             elif name in _NESTED and kind is _Kind.VALUE and dict in map(type, gathered):
                 nested = [value if isinstance(value, dict) else {} for value in gathered]
                 inner = read_records(memoryview(msgspec.json.encode(nested)), place).to_dict()
@@ -165,6 +164,12 @@ class _Table:
             elif kind is _Kind.VALUE:
                 columns[name] = _series(gathered)
         return pl.DataFrame(columns, height=self.rows)
+
+
+def _numbers(numbers: Floats, kind: _Kind) -> pl.Series:
+    """NaN stands for a missing field."""
+    column = pl.Series(numbers, nan_to_null=bool(np.isnan(numbers).any()))
+    return column.cast(pl.Int64) if kind is _Kind.WHOLE and not (numbers > np.floor(numbers)).any() else column
 
 
 def _series(values: list[Any]) -> pl.Series:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import expand
+from boxscore.arrays import Flags, expand
 from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
 from boxscore.formats.source import FILE, LINE, Role, Source
 from boxscore.formats.text import stems
@@ -21,7 +21,7 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
     first = np.cumsum(counts) - counts
     last = first + counts - 1
 
-    def refuse(broken: np.typing.NDArray[np.bool_], cause: str) -> None:
+    def refuse(broken: Flags, cause: str) -> None:
         if broken.any():
             refuse_lines(lines, pl.Series(broken), f"{cause}. {hint}")
 

@@ -43,7 +43,7 @@ def overlapping_pairs(
             left, right = grid.detections(left), grid.references(right)
             conditions += grid.first_meeting()
     joined = left.join(right, on="key", suffix="_reference", build_side="force_right")
-    near = joined.filter(*conditions or [pl.lit(True)])
+    near = joined.filter(pl.all_horizontal(conditions)) if conditions else joined
     measured = measure(near.select("detection", "reference"), references, detections, geometry)
     return measured.filter(pl.col("iou") >= least_overlap([at_least], geometry)[0])
 
