@@ -63,6 +63,8 @@ def test_spreadsheets(change, tmp_path):
         ("a;b;1.234,5;0;5;5;0,5", 1234.5),
         ("a;b;1,234;0;5;5;1", 1.234),
         ("a;b;1.234;0;5;5;0.5", 1.234),
+        ("a;b;1.234;0;5;5;95%", 1.234),
+        ('a,b,1.234,0,5,5,"0,5"', 1.234),
     ],
 )
 def test_the_files_other_numbers_settle_a_thousands_separator(line, x, tmp_path):

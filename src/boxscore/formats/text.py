@@ -56,7 +56,10 @@ def typed(table: pl.DataFrame, ids: Collection[str], decimal_comma: bool = False
     local = [c for c in text if c.name not in (*numbers, *ids) and c.str.contains(_NUMBER_LIKE).all()]
     if local:
         candidates = [*local, *(table[name] for name in numbers if name not in ids)]
-        numbers |= _local_numbers(candidates, decimal_comma)
+        decimal_comma = decimal_comma and any(column.str.contains(",", literal=True).any() for column in local)
+        read = _local_numbers(candidates, decimal_comma)
+        # Only a spreadsheet that writes decimal commas turns 1234 into 1.234, which looks plain.
+        numbers = numbers | read if decimal_comma else read | numbers
     columns = []
     for column in text:
         number = numbers.get(column.name)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, collect, sort_rows, together
+from boxscore.arrays import Flags, Floats, Integers, sort_rows, together
 from boxscore.errors import InputError
 from boxscore.matching.greedy import take_in_order
 from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering
@@ -20,6 +20,7 @@ from boxscore.protocols import Protocol
 from boxscore.tables import Dataset, adapt
 
 _WORD = 64
+_FEW_PAIRS = 5_000_000
 SPARE_PAIRS = 20_000_000
 
 
@@ -87,7 +88,8 @@ class Matcher:
         references, detections = self.dataset.references, self.dataset.detections
         most = SPARE_PAIRS + 4 * (len(references) + len(detections))
         plan = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1)
-        pairs = collect(len(references) * len(detections) // 100, plan)  # Only streaming can stop early.
+        # Streaming stops at the limit. Where even all pairs are few, the other engine starts sooner.
+        pairs = plan.collect(engine="in-memory" if len(references) * len(detections) < _FEW_PAIRS else "streaming")
         if len(pairs) > most:
             worst = detections["image_index"].gather(pairs["detection"]).mode()[0]
             raise InputError(

@@ -1,5 +1,5 @@
 """Which boxes overlap, and by how much. No other stage knows geometry."""
 
-from boxscore.overlap.pairs import ANY_OVERLAP, least_overlap, measure, overlapping_pairs
+from boxscore.overlap.pairs import ANY_OVERLAP, least_overlap, overlapping_pairs
 
-__all__ = ["ANY_OVERLAP", "least_overlap", "measure", "overlapping_pairs"]
+__all__ = ["ANY_OVERLAP", "least_overlap", "overlapping_pairs"]

@@ -44,7 +44,7 @@ def overlapping_pairs(
             conditions += grid.first_meeting()
     joined = left.join(right, on="key", suffix="_reference", build_side="force_right")
     near = joined.filter(pl.all_horizontal(conditions)) if conditions else joined
-    measured = measure(near.select("detection", "reference"), references, detections, geometry)
+    measured = _measure(near.select("detection", "reference"), references, detections, geometry)
     return measured.filter(pl.col("iou") >= least_overlap([at_least], geometry)[0])
 
 
@@ -53,7 +53,7 @@ def least_overlap(limits: Sequence[float], geometry: Geometry) -> Floats:
     return np.minimum(limits, 1 - 1e-10).astype(np.float32 if geometry == "float32" else np.float64).astype(float)
 
 
-def measure(
+def _measure(
     pairs: pl.LazyFrame, references: pl.DataFrame, detections: pl.DataFrame, geometry: Geometry
 ) -> pl.LazyFrame:
     """Add `iou` to pairs of row numbers. For a crowd, it is the share of the detection inside it.
