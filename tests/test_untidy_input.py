@@ -1,5 +1,6 @@
 """Files as people, Windows and spreadsheets save them give the clean file's result."""
 
+import itertools
 import json
 import re
 
@@ -193,3 +194,10 @@ def test_single_letters_and_listed_classes_keep_their_case():
 def test_accents_as_macos_stores_them():
     references, detections = table([("caf\u00e9", "a", 0, 0, 9, 9)]), table([("cafe\u0301", "a", 0, 0, 9, 9, 1)])
     assert bs.evaluate(references, detections).metrics["AP"] == 1
+
+
+@pytest.mark.parametrize("parts", list(itertools.permutations(["images", "annotations", "categories", "info"]))[::3])
+def test_the_parts_of_a_data_set_in_any_order(parts, tmp_path):
+    document = yard.coco_document(REFERENCES) | {"info": {"annotations": [{}, {}], "note": '"annotations": ['}}
+    path = write(tmp_path / "true.json", json.dumps({part: document[part] for part in parts}))
+    assert bs.evaluate(path, table(DETECTIONS)).metrics["AP"] == RIGHT

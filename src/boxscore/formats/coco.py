@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,13 +10,14 @@ import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_files import parse_json
-from boxscore.formats.json_records import BOX_COLUMNS, read_records
+from boxscore.formats.json_records import BOX_COLUMNS, read_leading_records, read_records
 from boxscore.formats.source import LINE, Role, Source, no_boxes
 from boxscore.formats.text import read_text
 
 _KEYS = {"image_id": "image", "category_id": "label"}
 _ALWAYS_READ = (*_KEYS, "score", "area", "iscrowd")
 _LVIS_LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
+_decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def read_coco(path: Path, role: Role) -> Source:
@@ -28,7 +30,7 @@ def read_json_lines(path: Path, role: Role) -> Source:
     filled = (lines != "").arg_true()
     # The line ends stay, so that a syntax error is reported on its own line.
     text = (lines + pl.Series([""] * len(lines)).scatter(filled[:-1], ",")).str.join("\n").item()
-    source = parse_json(path, lambda text: _source(text, path, role, "record"), f"[{text}]".encode())
+    source = parse_json(path, lambda text: _results(text, path, role), f"[{text}]".encode())
     if len(source.boxes) != len(filled):
         raise InputError(f"{path} must hold one JSON object a line.")
     boxes = source.boxes.with_columns((filled + 1).alias(LINE))
@@ -37,24 +39,41 @@ def read_json_lines(path: Path, role: Role) -> Source:
 
 def _read(text: memoryview, path: Path, role: Role) -> Source:
     if re.match(rb"\s*\[", text):
-        return _source(text, path, role, "record")
-    try:
-        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    except msgspec.ValidationError:
-        raise InputError(f"{path} is neither a COCO data set (an object) nor results (a list).") from None
-    if "annotations" not in parts:
-        raise InputError(f"{path} has no 'annotations', so it holds no COCO {role}. It has {listing(parts)}.")
+        return _results(text, path, role)
+    # The annotations are most of the file, so the rest is parsed around them and they are scanned only once.
+    parts, annotations = _up_to_annotations(text, path, role)
+    boxes, rest = read_leading_records(annotations, f"{path}, annotation", _ALWAYS_READ)
+    if "annotations" in (later := _decode_parts(b'{"":0' + rest)):
+        raise InputError(f"{path} has two lists of annotations.")
+    parts |= later
     images = _catalogue(parts.get("images"), f"{path}, image", {"id": "image", "file_name": "file"})
     return dataclasses.replace(
-        _source(memoryview(parts["annotations"]), path, role, "annotation"),
+        _source(boxes, path, role, "annotation"),
         images=None if images is None else images.drop(_LVIS_LISTS, strict=False),
         classes=_catalogue(parts.get("categories"), f"{path}, category", {"name": "label"}),
         image_labels=None if images is None else _image_labels(images),
     )
 
 
-def _source(text: memoryview, path: Path, role: Role, row_name: str) -> Source:
-    boxes = read_records(text, f"{path}, {row_name}", _ALWAYS_READ)
+def _up_to_annotations(text: memoryview, path: Path, role: Role) -> tuple[dict[str, msgspec.Raw], memoryview]:
+    """Return the parts of a data set that come before its annotations, and the text from those on."""
+    if key := re.search(rb'"annotations"\s*:', text):
+        with suppress(msgspec.DecodeError):  # Closing the object here parses only if the key is its own.
+            return _decode_parts(b"".join((text[: key.end()], b"0}"))), text[key.end() :]
+    try:
+        parts = _decode_parts(text)
+    except msgspec.ValidationError:
+        raise InputError(f"{path} is neither a COCO data set (an object) nor results (a list).") from None
+    if "annotations" not in parts:
+        raise InputError(f"{path} has no 'annotations', so it holds no COCO {role}. It has {listing(parts)}.")
+    return parts, memoryview(b"".join((memoryview(parts["annotations"]), b"}")))
+
+
+def _results(text: memoryview, path: Path, role: Role) -> Source:
+    return _source(read_records(text, f"{path}, record", _ALWAYS_READ), path, role, "record")
+
+
+def _source(boxes: pl.DataFrame, path: Path, role: Role, row_name: str) -> Source:
     if not len(boxes):
         return Source(no_boxes(role), str(path), "coco", units="pixels")
     if BOX_COLUMNS[0] not in boxes.columns or not set(_KEYS) <= set(boxes.columns):

@@ -30,6 +30,7 @@ _OTHERS = "(fields that cannot be columns)"
 _NESTED = ("attributes", "box")
 _LARGEST_EXACT = 2**53 - 1
 _BETWEEN_RECORDS = re.compile(rb"\}(?P<comma>\s*,)\s*\{")
+_PAST_THE_LIST = re.compile(r"^JSON is malformed: trailing characters \(byte (\d+)\)")
 _FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
 
@@ -59,35 +60,45 @@ def read_records(text: memoryview, place: str, keep: Collection[str] = ()) -> pl
     `bbox` becomes `BOX_COLUMNS`, and the fields of `attributes` or `box` become columns too. Other lists and
     objects are skipped, unless `keep` names them. `place` is what a message calls a record.
     """
+    table, rest = read_leading_records(text, place, keep)
+    if bytes(rest).strip():
+        raise msgspec.DecodeError("there is more after the list")
+    return table
+
+
+def read_leading_records(text: memoryview, place: str, keep: Collection[str]) -> tuple[pl.DataFrame, memoryview]:
+    """Read the list with which the text starts, and return what follows it too."""
     if not (opening := re.match(rb"\s*\[", text)):
         raise InputError(f"{place}s must be a JSON list.")
     kinds: dict[str, _Kind] = {}
-    sample, _ = _next_batch(text, opening.end(), 0, msgspec.json.decode)
-    _learn(kinds, sample, keep, place, 0)
+    _learn(kinds, _next_batch(text[opening.end() :], 0, msgspec.json.decode)[0], keep, place, 0)
     while True:
-        table, start = _Table(kinds), opening.end()
+        table, rest, is_last = _Table(kinds), text[opening.end() :], False
         try:
-            while start < len(text):
-                _, start = _next_batch(text, start, _BATCH_BYTES, table.add)
-            return table.frame(place)
+            while not is_last:
+                _, rest, is_last = _next_batch(rest, _BATCH_BYTES, table.add)
+            return table.frame(place), rest
         except msgspec.ValidationError:
             # A record has a new field or a wider value: learn from its batch and start again.
-            sample, _ = _next_batch(text, start, _BATCH_BYTES, msgspec.json.decode)
-            _learn(kinds, sample, keep, place, table.rows)
+            _learn(kinds, _next_batch(rest, _BATCH_BYTES, msgspec.json.decode)[0], keep, place, table.rows)
             if kinds == table.kinds:
                 raise
 
 
-def _next_batch(text: memoryview, start: int, size: int, decode: Callable[[bytes], Batch]) -> tuple[Batch, int]:
-    """Decode the records from `start` on, about `size` bytes of them, and say where the rest begin."""
-    while cut := _BETWEEN_RECORDS.search(text, start + size):
+def _next_batch(text: memoryview, size: int, decode: Callable[[bytes], Batch]) -> tuple[Batch, memoryview, bool]:
+    """Decode about `size` bytes of records. Return them, the text after them, and whether the list has ended."""
+    while True:
+        cut = _BETWEEN_RECORDS.search(text, size)
+        batch = b"".join((b"[", text[: cut.start("comma")], b"]") if cut else (b"[", text))
         try:
-            return decode(b"".join((b"[", text[start : cut.start("comma")], b"]"))), cut.end("comma")
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:  # Only a cut between two records parses; this one fell inside one.
-            size = 2 * (cut.end() - start)
-    return decode(b"".join((b"[", text[start:]))), len(text)
+            return decode(batch), text[cut.end("comma") if cut else len(text) :], not cut
+        except msgspec.DecodeError as error:
+            if overrun := _PAST_THE_LIST.search(str(error)):
+                end = batch.rindex(b"]", 0, int(overrun[1]))
+                return decode(batch[: end + 1]), text[end:], True
+            if not cut or isinstance(error, msgspec.ValidationError):
+                raise
+            size = 2 * cut.end()  # Only a cut between two records parses; this one fell inside one.
 
 
 def _learn(kinds: dict[str, _Kind], sample: list[Any], keep: Collection[str], place: str, before: int) -> None:
