@@ -118,3 +118,9 @@ def test_other_values_of_each_box_become_columns():
     gathered.update(predictions, [target | {"crowd": [1], "occluded": np.array([True]), "masks": np.zeros((1, 4, 4))}])
     outcomes = gathered.result().outcomes().collect()
     assert outcomes.select("reason", "track", "occluded").rows() == [("crowd", 9, True)]
+
+
+def test_scores_of_mixed_precision_keep_their_threshold():
+    gathered, (predictions, (target,)) = bs.Accumulator(), one_image()
+    gathered.update([*predictions, predictions[0] | {"scores": [0.7]}], [target, target | {"image_id": 5}])
+    assert gathered.result().counts(0.7).collect()["tp"].item() == 2

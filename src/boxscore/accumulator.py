@@ -158,7 +158,11 @@ def _source(images: list[_Arrays], ids: pl.Series, role: Role) -> Source:
         return Source(no_boxes(role), origin, images=listed)
 
     def joined(name: str) -> NDArray[Any]:
-        return np.concatenate([a[name] if name in a else np.full(len(a["boxes"]), _OPTIONAL[name]) for a in filled])
+        parts = [a[name] if name in a else np.full(len(a["boxes"]), _OPTIONAL[name]) for a in filled]
+        if name == "scores" and len({part.dtype for part in parts}) > 1:
+            # Widened as a number, a float32 0.7 would fall below the threshold 0.7.
+            parts = [part.astype(str).astype(float) if part.dtype.kind == "f" else part for part in parts]
+        return np.concatenate(parts)
 
     names = {"labels": "label", "scores": "score"}
     fields = dict.fromkeys(name for arrays in filled for name in arrays if name != "boxes")

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, expand
+from boxscore.arrays import Flags, Floats, expand
 from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
 from boxscore.formats.source import FILE, LINE, Role, Source
 from boxscore.formats.text import stems
 
+_ENOUGH_ROWS = 5  # A single polygon can look like keypoints by chance.
 _OTHER_LAYOUT = "For another layout, list the fields with {0}_columns (--{0}-columns). The line is"
 
 
@@ -26,6 +27,14 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
             refuse_lines(lines, pl.Series(broken), f"{cause}. {hint}")
 
     refuse(counts < 5, "a YOLO line has a class and at least four numbers")
+    if len(counts) and (counts == counts[0]).all():
+        scored = role == "detections"
+        with np.errstate(invalid="ignore", over="ignore"):
+            is_pose = _are_keypoints(numbers.reshape(len(counts), -1)[:, 1 : counts[0] - scored])
+        if is_pose:
+            refuse(
+                counts > 0, f"these look like keypoints; list the fields as 'label,cx,cy,w,h,...{',score' * scored}'"
+            )
     # After the class come pairs of coordinates, then perhaps a score, then perhaps a track id.
     extras = 1 - counts % 2
     columns = {}
@@ -55,9 +64,6 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
             along = numbers[first[polygons][polygon] + 1 + 2 * point + axis]
             low, high = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
             box[axis, polygons], box[axis + 2, polygons] = (low + high) / 2, high - low
-        with_flags = np.zeros(len(counts), dtype=bool)
-        with_flags[polygons] = (box[:2, polygons] + box[2:, polygons] / 2 == 2).any(axis=0)
-        refuse(with_flags, "these look like keypoints; give the columns 'label,cx,cy,w,h,...'")
 
     images, numbered = (
         stems(paths),
@@ -74,3 +80,26 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
         }
     )
     return Source(boxes, origin, "yolo", images.to_frame(), classes, lists_every_image=False, units="normalised")
+
+
+def _are_keypoints(rows: Floats) -> bool:
+    """Whether rows of one length are a box and then keypoints, which by their count could be a polygon.
+
+    Keypoints lie in their box or carry a visibility of 2. The box's size, read as a polygon's second point,
+    would lie far from all the others.
+    """
+    centre, size, rest = rows[:, None, :2], rows[:, None, 2:4], rows[:, 4:]
+    for step in (2, 3):
+        if rest.shape[1] < 2 * step or rest.shape[1] % step:
+            continue
+        points = rest.reshape(len(rows), -1, step)
+        if step == 3 and (points[..., 2] == 2).any() and np.isin(points[..., 2], (0, 1, 2)).all():
+            return True
+        points = np.where(points[..., :2] == 0, centre, points[..., :2])  # An unlabelled keypoint is written as 0.
+        others = np.concatenate([centre, points], axis=1)
+        low, high = others.min(axis=1, keepdims=True), others.max(axis=1, keepdims=True)
+        inside = (abs(points - centre) <= 0.6 * size).all(axis=2)
+        apart = ((size < 2 * low - high - 0.05) | (size > 2 * high - low + 0.05)).any(axis=2)
+        if len(rows) >= _ENOUGH_ROWS and inside.mean() >= 0.9 and apart.mean() > 0.5:
+            return True
+    return False
