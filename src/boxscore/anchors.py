@@ -14,7 +14,7 @@ from boxscore.formats.source import FILE, LINE, BoxFormat, Source
 from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
 from boxscore.tables import Side
 from boxscore.tables.boxes import check_geometry, reference_fields
-from boxscore.tables.ids import UNKNOWN, Coded, positions, union
+from boxscore.tables.ids import UNKNOWN, index_rows, positions, union
 from boxscore.tables.values import Inspection
 
 ROLES = pl.Enum(["negative", "neutral", "positive"])
@@ -79,14 +79,10 @@ def _targets(truth: Source, box_format: BoxFormat | None) -> tuple[pl.Series | N
     geometry = check_geometry(inspection, box_format if truth.format == "table" else None, None).values
     crowd = reference_fields(inspection, geometry["box_area"])["crowd"]
     inspection.close()
-    images, index = None, np.zeros(len(crowd), dtype=np.uint32)
-    if ids is not None:
-        coded = Coded.of(ids)
-        images = union(coded.distinct, coded.distinct if truth.images is None else truth.images["image"])
-        index = np.asarray(coded.spread(positions(coded.distinct, images)))
-    return images, pl.DataFrame(geometry | {"image_index": index, "class_index": index * 0, "crowd": crowd}).filter(
-        ~crowd
+    images = (
+        None if ids is None else union(ids.unique(), ids.clear() if truth.images is None else truth.images["image"])
     )
+    return images, _keyed(geometry | {"crowd": crowd}, ids, images).filter(~pl.col("crowd"))
 
 
 def _placed(source: Source, images: pl.Series | None, truth: Source) -> tuple[Source, pl.Series | None]:
@@ -120,13 +116,14 @@ def _batch(
     geometry = check_geometry(inspection, box_format, None).values
     inspection.close()
     row = np.arange(start, start + len(geometry["x1"]))
-    index = np.zeros(len(row), dtype=np.uint32)
-    if ids is not None and images is not None:
-        coded = Coded.of(ids[rows])
-        index = np.asarray(coded.spread(positions(coded.distinct, images)))
-    return pl.DataFrame(geometry | {"row": row, "image_index": index, "class_index": index * 0}).filter(
-        index != UNKNOWN
-    )
+    return _keyed(geometry | {"row": row}, None if ids is None else ids[rows], images)
+
+
+def _keyed(columns: dict[str, Any], ids: pl.Series | None, images: pl.Series | None) -> pl.DataFrame:
+    """Key boxes for the overlap join, all in one class, and leave out those of other images."""
+    nameless = np.zeros(len(columns["x1"]), dtype=np.uint32)
+    index = nameless if ids is None or images is None else index_rows(ids, images)
+    return pl.DataFrame(columns | {"image_index": index, "class_index": nameless}).filter(index != UNKNOWN)
 
 
 def _best_for_each_reference(pairs: pl.DataFrame, references: int) -> pl.DataFrame:

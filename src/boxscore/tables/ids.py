@@ -118,6 +118,12 @@ def best_positions(readings: Iterable[tuple[pl.Series, pl.Series]]) -> Integers:
     return min(found, key=lambda places: np.count_nonzero(places == UNKNOWN))
 
 
+def index_rows(ids: pl.Series, *known: pl.Series) -> Integers:
+    """Return where each row's id stands in whichever of the known columns fits best, or `UNKNOWN`."""
+    coded = Coded.of(ids)
+    return coded.spread(best_positions((coded.distinct, each) for each in known))
+
+
 def pick(column: pl.Series, places: Integers) -> pl.Series:
     """Gather at positions, with null where one is `UNKNOWN`."""
     return column.gather(places, null_on_oob=True)

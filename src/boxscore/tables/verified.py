@@ -1,13 +1,12 @@
 """What LVIS and Open Images add to the boxes: classes verified per image, and a class hierarchy."""
 
-import numpy as np
 import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import find_column, require_column
 from boxscore.formats.source import Source
 from boxscore.tables.dataset import HIERARCHY, IMAGE_LABELS
-from boxscore.tables.ids import UNKNOWN, Coded, best_positions, spelled
+from boxscore.tables.ids import UNKNOWN, index_rows, spelled
 from boxscore.tables.options import Options
 from boxscore.tables.values import Inspection
 
@@ -49,5 +48,4 @@ def index_hierarchy(hierarchy: pl.DataFrame | None, classes: pl.DataFrame) -> pl
 
 
 def _index(ids: pl.Series, *known: pl.Series) -> pl.Series:
-    coded = Coded.of(ids)
-    return pl.Series(np.asarray(coded.spread(best_positions((coded.distinct, each) for each in known))))
+    return pl.Series(index_rows(ids, *known))
