@@ -284,3 +284,14 @@ def test_a_box_as_a_struct_and_what_a_left_join_leaves(tmp_path):
     evaluation = bs.evaluate(references.to_pandas().assign(note=[1, "a"] * 4), detections)
     assert (evaluation.metrics["AP"], len(evaluation.images)) == (RIGHT, 5)
     assert evaluation.outcomes().collect()["reference"][0] == 1
+
+
+def test_a_licence_is_passed_over_but_not_an_image_named_like_one(tmp_path):
+    def renamed(rows):
+        return [(row[0].replace("pen_1", "LICENSE_PLATE_1"), *row[1:]) for row in rows]
+
+    write(tmp_path / "true" / "LICENSE.txt", "All rights reserved")
+    assert (
+        ap(yard.yolo(tmp_path / "true", renamed(REFERENCES)), yard.yolo(tmp_path / "found", renamed(DETECTIONS)))
+        == RIGHT
+    )

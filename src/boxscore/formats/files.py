@@ -22,7 +22,7 @@ SUFFIXES = {
 FORMATS = (*SUFFIXES, "voc-results")
 NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 _NOT_BOXES = re.compile(
-    r"\.|(?:(?i:readme(?:\..*)?|classes|labelmap)\.txt|LICENSE.*|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
+    r"\.|(?:(?i:readme(?:\..*)?|classes|labelmap)\.txt|LICENSE(?:\.txt|\.md)?|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
 )
 _FORMAT_OF = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
