@@ -1,15 +1,20 @@
-"""Each way of averaging a precision-recall curve, written once for every kind of ranking."""
+"""Each way of averaging a precision-recall curve, written once for every kind of ranking.
 
-import numpy as np
+AP is the precision of each row, times the part of the recall axis that the row is the first to reach. The rules
+for that take Polars expressions or NumPy arrays, so that a resampled curve is averaged by the same definition.
+"""
+
+from typing import TypeVar
+
 import polars as pl
 
-from boxscore.arrays import divide
+from boxscore.arrays import Floats
 from boxscore.metrics.counting import earlier_in_curve, envelope, from_fixed_point, precision, recall, to_fixed_point
 from boxscore.protocols import Interpolation
 
-# The official tools' own floats: some lie just above their decimal, which decides the hit that reaches them.
-_HUNDREDTHS, _TENTHS = np.arange(101) * 0.01, np.arange(11) * 0.1
-_TRAPEZOID_WEIGHTS = np.r_[0.5, np.ones(99), 0.5]
+Rates = TypeVar("Rates", pl.Expr, Floats)
+
+_AXIS = {None: 1, "all-point": 1, "11-point": 11, "101-point": 101, "trapezoid": 100, "trapezoid-sloped": 100}
 
 
 def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None) -> pl.LazyFrame:
@@ -20,10 +25,10 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     """
     tp, curve = pl.col("tp"), pl.col("curve")
     rates = points.select(curve, precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references")))
-    rates, whole = _with_reach(rates, interpolation)
+    rates, whole = with_reach(rates, interpolation)
     area = to_fixed_point((envelope() if interpolation else pl.col("precision")) * pl.col("width")).sum()
-    if interpolation == "trapezoid-sloped":
-        area += to_fixed_point(pl.col("tail").last())
+    if has_tail(interpolation):
+        area += to_fixed_point(tail(pl.col("precision").last(), pl.col("recall").last()))
     return (
         rates.with_columns(width=pl.col("reached") - earlier_in_curve("reached"))
         .group_by(curve)
@@ -32,22 +37,43 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     )
 
 
-def _with_reach(rates: pl.LazyFrame, interpolation: Interpolation | None) -> tuple[pl.LazyFrame, int]:
-    """Add `reached`, how much of the recall axis each row has covered, and return how much there is."""
-    if interpolation in (None, "all-point"):
-        return rates.with_columns(reached="recall"), 1
-    levels = pl.Series(_TENTHS if interpolation == "11-point" else _HUNDREDTHS)
-    rates = rates.with_columns(nearest=(pl.col("recall") * (len(levels) - 1) + 0.5).cast(pl.UInt32))
-    nearest, level = pl.col("nearest"), pl.lit(levels).gather(pl.col("nearest"))
-    if interpolation in ("11-point", "101-point"):
-        return rates.with_columns(reached=nearest + (level <= pl.col("recall"))), len(levels)
+def with_reach(rates: pl.LazyFrame, interpolation: Interpolation | None) -> tuple[pl.LazyFrame, int]:
+    """Add `reached`, how much of the recall axis each row's `recall` covers, and return how much there is."""
+    return rates.with_columns(reached=reached(pl.col("recall"), interpolation)), whole_axis(interpolation)
 
-    # Linear interpolation of the envelope reads each level at the first row strictly beyond it.
-    passed = nearest + (level < pl.col("recall"))
-    weight_before = pl.Series(np.r_[0, np.cumsum(_TRAPEZOID_WEIGHTS)])
-    # The sloped tail is a straight line from the last row to precision 0 at recall 1.
-    weight_under_tail = pl.Series(np.cumsum((_TRAPEZOID_WEIGHTS * (1 - _HUNDREDTHS))[::-1])[::-1])
-    slope = pl.when(pl.col("recall") < 1).then(divide(pl.col("precision"), 1 - pl.col("recall"))).otherwise(0)
-    return rates.with_columns(
-        reached=pl.lit(weight_before).gather(passed), tail=pl.lit(weight_under_tail).gather(passed) * slope
-    ), 100
+
+def whole_axis(interpolation: Interpolation | None) -> int:
+    return _AXIS[interpolation]
+
+
+def reached(recall: Rates, interpolation: Interpolation | None) -> Rates:
+    """How much of `whole_axis` a recall covers."""
+    if interpolation in (None, "all-point"):
+        return recall
+    if interpolation in ("11-point", "101-point"):
+        nearest, level = _nearest_level(recall, whole_axis(interpolation) - 1)
+        return nearest + (level <= recall)
+    return (_hundredths_passed(recall) - 0.5).clip(0, None)  # A trapezoid gives the first level half a weight.
+
+
+def has_tail(interpolation: Interpolation | None) -> bool:
+    return interpolation == "trapezoid-sloped"
+
+
+def tail(precision: Rates, recall: Rates) -> Rates:
+    """The area under a straight line from a curve's last point to precision 0 at recall 1."""
+    left = 100 - _hundredths_passed(recall)
+    area: Rates = precision * left * (left + 1) * 0.005 / (1 - recall).clip(1e-300, None)
+    return area
+
+
+def _hundredths_passed(recall: Rates) -> Rates:
+    """Linear interpolation of the envelope reads each level at the first row strictly beyond it."""
+    nearest, level = _nearest_level(recall, 100)
+    return nearest + (level < recall)
+
+
+def _nearest_level(recall: Rates, steps: int) -> tuple[Rates, Rates]:
+    """The official tools' own floats: some lie just above their decimal, which decides the hit that reaches them."""
+    nearest = (recall * steps).round()
+    return nearest, nearest * (1 / steps)
