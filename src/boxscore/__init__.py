@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from boxscore.accumulator import Accumulator
     from boxscore.anchors import label_anchors
     from boxscore.api import evaluate, read_detections, read_references
+    from boxscore.comparison import Comparison, compare
     from boxscore.errors import InputError
     from boxscore.evaluation import Evaluation, load
     from boxscore.formats import Source
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Accumulator",
+    "Comparison",
     "Evaluation",
     "InputError",
     "Protocol",
     "Source",
+    "compare",
     "evaluate",
     "label_anchors",
     "load",
@@ -30,10 +33,12 @@ __all__ = [
 # Names load on first use, so that `boxscore --help` does not wait for Polars.
 _MODULES = {
     "Accumulator": "accumulator",
+    "Comparison": "comparison",
     "Evaluation": "evaluation",
     "InputError": "errors",
     "Protocol": "protocols",
     "Source": "formats",
+    "compare": "comparison",
     "evaluate": "api",
     "label_anchors": "anchors",
     "load": "evaluation",

@@ -1,0 +1,123 @@
+"""The table of a comparison: each model's figures and differences, with their intervals."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Floats, Integers
+from boxscore.comparing import inference
+from boxscore.comparing.figures import Figures
+from boxscore.comparing.models import Models
+from boxscore.comparing.resampling import Bootstrap, standard_errors
+from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
+from boxscore.tables.ids import positions
+
+if TYPE_CHECKING:
+    from boxscore.evaluation import Evaluation
+
+FIGURES = ("value", "difference", "low", "high", "p_value", "value_low", "value_high")
+
+
+def differences(models: Models, bootstrap: Bootstrap, by: By) -> pl.DataFrame:
+    """One row a slice, model and metric, in that order."""
+    names = by_names(by)
+    refuse_clash(names, ["model", "metric", *FIGURES])
+    keys, columns = _estimates(models, bootstrap, names)
+    return _long(keys, {"model": [model.name for model in models.all], "metric": _metrics(models)}, columns)
+
+
+def intervals(
+    evaluation: "Evaluation",
+    by: By = None,
+    cluster: By = None,
+    resamples: int = 1000,
+    seed: int = 0,
+    confidence: float = 0.95,
+) -> pl.LazyFrame:
+    """One row a slice and metric: `metric`, `value`, and `low` and `high`, which bound the value."""
+    names, models = by_names(by), Models({"model": evaluation})
+    refuse_clash(names, ["metric", "value", "low", "high"])
+    keys, columns = _estimates(models, Bootstrap(cluster, resamples, seed, confidence), names)
+    own = {"value": columns["value"], "low": columns["value_low"], "high": columns["value_high"]}
+    return _long(keys, {"metric": _metrics(models)}, own).lazy()
+
+
+def _metrics(models: Models) -> list[str]:
+    return [metric.name for metric in models.baseline.matcher.protocol.metrics]
+
+
+def _estimates(models: Models, bootstrap: Bootstrap, by: list[str]) -> tuple[pl.DataFrame, dict[str, Floats]]:
+    """Return the slices, and each of `FIGURES` by model, slice and metric, with NaN where it is undefined."""
+    for name in by:
+        models.check_column(name)
+    cluster = bootstrap.clusters(models)
+    summaries = [model.evaluation.summary(by).collect() for model in models.all]
+    keys, slices = _shared_slices(models, [table[:, : len(by)] for table in summaries])
+    value = np.full((len(summaries), len(keys), len(_metrics(models))), np.nan)
+    for own, places, table in zip(value, slices, summaries, strict=True):
+        own[places] = table[:, len(by) :].to_numpy()
+
+    figures = [Figures(model.matcher, model.slicing(by), cluster.take(model.image_place)) for model in models.all]
+    clusters = np.zeros(value.shape[1:])
+    clusters[slices[0]] = figures[0].evidence().round(9)
+    clusters[clusters < inference.FEWEST_CLUSTERS] = np.nan
+    wanted = np.flatnonzero(~np.isnan(clusters).all(axis=1))  # These have references, so every model has them.
+    rows = [np.argsort(places).take(np.sort(places).searchsorted(wanted)) for places in slices]
+    own, paired = np.full((2, *value.shape), np.nan)
+    own[:, wanted], paired[:, wanted] = standard_errors(
+        bootstrap, figures, rows, value[:, wanted], _boxes(models, cluster)
+    )
+
+    difference = value - value[0]
+    difference[0] = paired[0] = np.nan
+    low, high, p_value = inference.difference_test(difference, paired, own, clusters, bootstrap.confidence)
+    for metric in range(value.shape[-1]):
+        p_value[..., metric] = inference.holm(np.where(np.isnan(low), np.nan, p_value)[..., metric])
+    around = inference.value_interval(value, own, clusters, bootstrap.confidence)
+    return keys, dict(zip(FIGURES, (value, difference, low, high, p_value, *around), strict=True))
+
+
+def _boxes(models: Models, cluster: Integers) -> Integers:
+    """By cluster: the most boxes that any one table has in it."""
+    counts = [
+        np.bincount(
+            cluster.take(model.image_place).take(side["image_index"].to_numpy()), None, cluster.max(initial=0) + 1
+        )
+        for model in models.all
+        for side in (model.dataset.references, model.dataset.detections)
+    ]
+    most: Integers = np.max(counts, axis=0)
+    return most
+
+
+def _shared_slices(models: Models, keys: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Integers]]:
+    """Return the slices of all models in the order of `by`, and where each model's own stand among them."""
+    if not keys[0].width:
+        return pl.DataFrame(height=1), [np.zeros(1, dtype=np.intp)] * len(keys)
+    lists = {"label": models.labels, "image": models.images}
+    if "size" in keys[0].columns:
+        lists["size"] = pl.Series(list(models.baseline.matcher.protocol.sizes))
+
+    def ranked(column: pl.Series) -> pl.Series:
+        if column.name in lists:
+            return pl.Series(column.name, positions(column, lists[column.name]))
+        return column.cast(keys[0][column.name].dtype)
+
+    stacked = pl.concat(pl.DataFrame([ranked(column) for column in table]) for table in keys)
+    shared, places = group_numbers(stacked, len(stacked))
+    shown = [lists[each.name].gather(each).alias(each.name) if each.name in lists else each for each in shared]
+    return pl.DataFrame(shown), list(np.split(places, np.cumsum([len(table) for table in keys[:-1]], dtype=int)))
+
+
+def _long(keys: pl.DataFrame, within: dict[str, list[str]], columns: dict[str, Floats]) -> pl.DataFrame:
+    """Spread arrays by model, slice and metric over rows by slice, model and metric."""
+    slices, *places = np.indices([len(keys), *map(len, within.values())]).reshape(len(within) + 1, -1)
+    return pl.DataFrame(
+        [
+            *(column.gather(slices) for column in keys),
+            *(pl.Series(name, names).gather(at) for (name, names), at in zip(within.items(), places, strict=True)),
+            *(pl.Series(name, array.swapaxes(0, 1).ravel(), nan_to_null=True) for name, array in columns.items()),
+        ]
+    )

@@ -1,0 +1,35 @@
+"""A comparison's summary, laid out to be read."""
+
+import polars as pl
+
+from boxscore.display import Section
+
+
+def sections(summary: pl.DataFrame, by: list[str], models: list[str]) -> list[Section]:
+    """A table for each model against the baseline. A model that is alone shows its own intervals."""
+    baseline, *others = (summary.filter(model=name) for name in models)
+    keys, slices = baseline[:, [*by, "metric"]], f", by {', '.join(by)}" if by else ""
+    if not others:
+        table = _beside(keys, value=baseline["value"], low=baseline["value_low"], high=baseline["value_high"])
+        return [Section(f"{models[0]}{slices}", table, keys.width)]
+    found = []
+    for name, own in zip(models[1:], others, strict=True):
+        gains = {column: signed(own[column]) for column in ("difference", "low", "high")}
+        table = _beside(keys, baseline=baseline["value"], value=own["value"], **gains, p_value=p_values(own["p_value"]))
+        found.append(Section(f"{name} against {models[0]}{slices}", table, keys.width))
+    return found
+
+
+def signed(differences: pl.Series) -> pl.Series:
+    shown = [None if value is None else f"{value:+z.4f}" for value in differences]
+    return pl.Series(differences.name, shown, pl.String)
+
+
+def p_values(values: pl.Series) -> pl.Series:
+    shown = [None if value is None else "<0.001" if value < 0.001 else f"{value:.3f}" for value in values]
+    return pl.Series(values.name, shown, pl.String)
+
+
+def _beside(keys: pl.DataFrame, **columns: pl.Series) -> pl.DataFrame:
+    """A heading that is also the name of a user's column gains a space."""
+    return keys.hstack([column.alias(" " * (name in keys.columns) + name) for name, column in columns.items()])

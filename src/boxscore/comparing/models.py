@@ -1,0 +1,177 @@
+"""Check that evaluations can be compared, and find each one's images and references in the others."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Integers
+from boxscore.errors import InputError, listing
+from boxscore.matching import Matcher
+from boxscore.metrics.slices import Slicing
+from boxscore.tables import Dataset
+from boxscore.tables.groups import By
+from boxscore.tables.ids import UNKNOWN, positions, spelled, union
+
+if TYPE_CHECKING:
+    from boxscore.evaluation import Evaluation
+
+_FACTS = ("x1", "y1", "x2", "y2", "area", "crowd", "ignore")
+_ROUNDING = 1e-6  # The same box may have come through float32, or through another format's arithmetic.
+
+
+class Model:
+    """One evaluation, placed among the others."""
+
+    def __init__(self, name: str, evaluation: "Evaluation", images: pl.Series, labels: pl.Series) -> None:
+        self.name, self.evaluation, self.matcher = name, evaluation, _matcher(evaluation)
+        self.dataset = self.matcher.dataset
+        self.image_place = positions(self.dataset.images["image"], images)
+        self.class_place = positions(self.dataset.classes["label"], labels)
+
+    def slicing(self, by: By) -> Slicing:
+        return Slicing.of(self.matcher, by)
+
+    def placed(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Swap a table's `image_index` and `class_index` for places in the lists that all models share."""
+        return table.with_columns(
+            pl.Series("image_index", self.image_place).gather(table["image_index"]),
+            pl.Series("class_index", self.class_place).gather(table["class_index"]),
+        )
+
+    def reference_order(self, *also: pl.Series) -> Integers:
+        """The references in an order that does not depend on the order of the input."""
+        table = self.placed(self.dataset.references).select("image_index", "class_index", *_FACTS)
+        table = table.hstack([column.alias(str(place)) for place, column in enumerate(also)])
+        return table.select(pl.arg_sort_by(table.columns, maintain_order=True)).to_series().to_numpy()
+
+
+class Models:
+    """The evaluations of a comparison. The first is the baseline."""
+
+    def __init__(self, evaluations: Mapping[str, "Evaluation"]) -> None:
+        first, *others = evaluations.values()
+        self.images, self.labels = first.images["image"], first.classes["label"]
+        for other in others:
+            self.images = union(self.images, other.images["image"])
+            self.labels = _extended(self.labels, other.classes["label"])
+        self.all = [Model(name, each, self.images, self.labels) for name, each in evaluations.items()]
+        self.baseline, *self.others = self.all
+        # By model: for each of the baseline's references, the model's own row of it.
+        self.reference_rows = {self.baseline.name: np.arange(len(self.baseline.dataset.references))}
+        order = self.baseline.reference_order() if others else None
+        for model in self.others:
+            _check_protocols(self.baseline, model)
+            _check_images(self.baseline, model)
+            _check_images(model, self.baseline)
+            rows = self.reference_rows[model.name] = np.empty_like(self.reference_rows[self.baseline.name])
+            _check_counts(self.baseline, model)
+            rows[order] = model.reference_order()
+            _check_references(self.baseline, model, rows)
+            _check_verification(self.baseline, model)
+
+    def check_column(self, name: str) -> None:
+        """Refuse to slice or cluster by a column on which the evaluations disagree."""
+        ours = _column(self.baseline, name)
+        for model in self.others if name != "image" else []:
+            if (theirs := _column(model, name)) != ours:
+                lacking = [each.name for each, column in ((self.baseline, ours), (model, theirs)) if not column]
+                cause = f"{lacking[0]!r} has no column {name!r}" if lacking else f"their column {name!r} differs"
+                raise _refusal(self.baseline, model, f"{cause}. Evaluate both with the same images and references.")
+
+
+def _matcher(evaluation: "Evaluation") -> Matcher:
+    return evaluation._matcher
+
+
+def _extended(labels: pl.Series, more: pl.Series) -> pl.Series:
+    """The baseline's classes keep their order, and those that only another model has follow."""
+    if (new := more.filter(positions(more, labels) == UNKNOWN)).is_empty():
+        return labels
+    return pl.concat([labels, new] if labels.dtype == new.dtype else [spelled(labels), spelled(new)])
+
+
+def _refusal(first: Model, second: Model, cause: str) -> InputError:
+    return InputError(f"Cannot compare {first.name!r} with {second.name!r}: {cause}")
+
+
+def _check_protocols(first: Model, second: Model) -> None:
+    ours, theirs = first.matcher.protocol, second.matcher.protocol
+    if ours.replace(name=theirs.name) != theirs:
+        names = [field.name for field in fields(ours) if getattr(ours, field.name) != getattr(theirs, field.name)]
+        raise _refusal(first, second, f"their protocols, {ours} and {theirs}, differ in {listing(names)}.")
+    if first.dataset.in_pixels != second.dataset.in_pixels:
+        raise _refusal(first, second, "the boxes of one are in pixels, and those of the other are normalised.")
+
+
+def _check_images(model: Model, other: Model) -> None:
+    """Without a list of images, a model's detections may name images that nothing else does. Those are no fault."""
+    extra = ~np.isin(model.image_place, other.image_place)
+    if not any(set(each.dataset.images.columns) - {"image", "width", "height"} for each in (model, other)):
+        extra &= _has_boxes(model.dataset, "references") | ~_has_boxes(model.dataset, "detections")
+    if extra.any():
+        names = listing(model.dataset.images["image"].filter(extra), 3)
+        raise _refusal(model, other, f"{other.name!r} lacks {extra.sum():,} of the images of {model.name!r} ({names}).")
+
+
+def _has_boxes(dataset: Dataset, side: str) -> np.typing.NDArray[np.bool_]:
+    return np.bincount(getattr(dataset, side)["image_index"].to_numpy(), minlength=len(dataset.images)) > 0
+
+
+def _check_counts(first: Model, second: Model) -> None:
+    ours, theirs = (len(each.dataset.references) for each in (first, second))
+    if ours != theirs:
+        raise _refusal(first, second, f"their references differ: one has {ours:,} and the other {theirs:,}.")
+
+
+def _check_references(first: Model, second: Model, rows: Integers) -> None:
+    ours, theirs = first.placed(first.dataset.references), second.placed(second.dataset.references)[rows]
+    for name, word in ({"image_index": "image", "class_index": "label"} | {name: name for name in _FACTS}).items():
+        mine, yours = ours[name].to_numpy(), theirs[name].to_numpy()
+        same = np.isclose(mine, yours, _ROUNDING, _ROUNDING) if name in _FACTS else mine == yours
+        if not same.all():
+            row = int(same.argmin())
+            examples = f"{_described(first, row, word)} against {_described(second, int(rows[row]), word)}"
+            raise _refusal(first, second, f"their references differ in {word}: {examples}.")
+
+
+def _described(model: Model, row: int, fact: str) -> str:
+    dataset = model.dataset
+    box = dataset.references.row(row, named=True)
+    image, label = dataset.images["image"][box["image_index"]], dataset.classes["label"][box["class_index"]]
+    return f"{label!r} in image {image!r}" + (f" with {fact} {box[fact]}" if fact in box else "")
+
+
+def _check_verification(first: Model, second: Model) -> None:
+    if first.matcher.protocol.verified_only:
+        ours, theirs = (each.placed(each.dataset.image_labels).unique().sort(pl.all()) for each in (first, second))
+        if not ours.equals(theirs):
+            raise _refusal(first, second, "the classes verified in each image differ.")
+    if any(metric.frequency for metric in first.matcher.protocol.metrics) and _frequencies(first) != _frequencies(
+        second
+    ):
+        raise _refusal(first, second, "their classes differ in frequency.")
+
+
+def _frequencies(model: Model) -> dict[int, object]:
+    listed = model.dataset.classes.get_column("frequency", default=None)
+    return {} if listed is None else {int(at): each for at, each in zip(model.class_place, listed, strict=True) if each}
+
+
+def _column(model: Model, name: str) -> dict[str, object]:
+    """A column's values wherever the model has it, in a form that is equal for equal columns."""
+    dataset, found = model.dataset, {}
+    if name in dataset.images.columns:
+        known = dataset.images[name].is_not_null().to_numpy()
+        values = _comparable(dataset.images[name].filter(known))
+        found["images"] = dict(zip(model.image_place[known].tolist(), values, strict=True))
+    if name in dataset.reference_columns.columns:
+        column = dataset.reference_columns[name]
+        found["references"] = dict(enumerate(_comparable(column.gather(model.reference_order(column)))))
+    return dict(found)
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    return column.fill_nan(np.inf) if column.dtype.is_float() else column

@@ -1,0 +1,119 @@
+"""Draw clusters of images with replacement, and measure how much each figure moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Floats, Integers, together
+from boxscore.comparing.figures import Figures
+from boxscore.comparing.models import Models
+from boxscore.errors import InputError, listing
+from boxscore.tables.groups import By, by_names, group_numbers
+
+FEWEST_RESAMPLES = 10
+_NUMBERS_AT_ONCE = 2**25
+_EXACT_IN_FLOAT32 = 2**24
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """What is drawn and how often, and how wide the intervals are."""
+
+    cluster: By
+    resamples: int
+    seed: int
+    confidence: float
+
+    def __post_init__(self) -> None:
+        for name, least in (("resamples", FEWEST_RESAMPLES), ("seed", 0)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+        if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
+            raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {self.confidence!r}.")
+
+    def clusters(self, models: Models) -> Integers:
+        """Number the cluster of each image in the list that the models share."""
+        images, names = models.baseline.dataset.images, by_names(self.cluster)
+        if not names or "image" in names:
+            return np.arange(len(models.images))
+        for name in names:
+            if name not in images.columns:
+                raise InputError(
+                    f"Cannot cluster by {name!r}: it must be a column of the images, which have "
+                    f"{listing(images.columns, 40)}. Give images= (--images) with that column."
+                )
+            models.check_column(name)
+            column = images[name].fill_nan(None) if images[name].dtype.is_float() else images[name]
+            if missing := column.null_count() + len(models.images) - len(images):
+                raise InputError(
+                    f"Cannot cluster by {name!r}: {missing:,} images have none. Give each image that stands "
+                    "alone a value of its own."
+                )
+        numbers = np.empty(len(images), dtype=np.intp)
+        numbers[models.baseline.image_place] = group_numbers(pl.DataFrame(images[:, names]), len(images))[1]
+        return numbers
+
+    def draws(self, clusters: int, at_once: int) -> Iterator[Floats]:
+        """Blocks of weights: how often each cluster (a row) is drawn in each resample (a column)."""
+        generator = np.random.default_rng(self.seed)
+        for block in np.array_split(np.arange(self.resamples), -(-self.resamples // at_once)):
+            weights = np.empty((len(block), clusters), dtype=np.uint8)
+            for row in weights:
+                row[:] = np.bincount(generator.integers(clusters, size=clusters), minlength=clusters)
+            yield weights.T.astype(np.float32, order="C")
+
+
+class Spread:
+    """The standard deviation along the last axis of blocks that come one by one. NaN is left out."""
+
+    def __init__(self, centre: Floats) -> None:
+        self._centre = centre  # Near the mean, so that the squares keep their precision.
+        self._count, self._sum, self._squares = np.zeros((3, *centre.shape))
+
+    def add(self, block: Floats) -> None:
+        offsets = block - self._centre[..., None]
+        undefined = np.isnan(offsets)
+        offsets[undefined] = 0
+        self._count += block.shape[-1] - undefined.sum(axis=-1)
+        self._sum += offsets.sum(axis=-1)
+        self._squares += np.einsum("...k,...k->...", offsets, offsets)
+
+    def deviation(self) -> Floats:
+        count = np.where(self._count > 1, self._count, np.nan)
+        variance: Floats = np.maximum(self._squares - self._sum**2 / count, 0) / (count - 1)
+        return np.sqrt(variance)
+
+
+def resampled(figures: Sequence[Figures], rows: Sequence[Integers], metrics: int, weights: Floats) -> Floats:
+    """By model, row, metric and resample: the summary under these weights. `rows` are each model's own."""
+    found = np.full((len(figures), len(rows[0]), metrics, weights.shape[1]), np.nan)
+    jobs = [
+        partial(model.fill, out, wanted, size, weights)
+        for size in figures[0].sizes
+        for model, out, wanted in zip(figures, found, rows, strict=True)
+    ]
+    together(weights.size // 10, *jobs)
+    return found
+
+
+def standard_errors(
+    bootstrap: Bootstrap, figures: Sequence[Figures], rows: Sequence[Integers], values: Floats, boxes: Integers
+) -> tuple[Floats, Floats]:
+    """The standard errors of `values`, by model, row and metric, and those of their differences from the first.
+
+    `boxes` is how many boxes each cluster holds.
+    """
+    own, paired = Spread(values), Spread(values - values[0])
+    at_once = max(1, _NUMBERS_AT_ONCE // max(len(boxes), 4 * values.size, 1))
+    for weights in bootstrap.draws(len(boxes), at_once) if values.size else ():
+        if (boxes.astype(np.float32) @ weights).max() > 0.99 * _EXACT_IN_FLOAT32:
+            weights = weights.astype(np.float64)
+        block = resampled(figures, rows, values.shape[-1], weights)
+        own.add(block)
+        paired.add(block - block[0])
+    return own.deviation(), paired.deviation()
