@@ -7,6 +7,7 @@ from scenes import AS_WRITTEN, draw_scene
 
 import boxscore as bs
 from boxscore.comparing import Models, curves, figures, resampling
+from boxscore.comparing.weights import Weights
 from boxscore.protocols import PROTOCOLS
 
 SLICINGS = [[], ["label"], ["camera"], ["size"], ["occluded", "camera", "label"]]
@@ -38,7 +39,8 @@ def weighted(evaluation, by, weights):
     model = Models({"model": evaluation}).baseline
     summary = evaluation.summary(by).collect()
     own = figures.Figures(model.matcher, model.slicing(by), np.arange(len(weights)))
-    found = resampling.resampled([own], [np.arange(len(summary))], len(evaluation.metrics), weights)[0]
+    drawn = Weights(weights, boxes=np.full(len(weights), 1000))
+    found = resampling.resampled([own], [np.arange(len(summary))], len(evaluation.metrics), drawn)[0]
     return [defined(summary[:, : len(by)], found[..., resample]) for resample in range(weights.shape[1])]
 
 
@@ -53,7 +55,7 @@ def check(seed, protocol, by):
     ids = evaluation.images["image"]
     weights = np.random.default_rng(seed).integers(0, 5, (len(ids), 2))
     weights[0] += 1
-    for times, ours in zip(weights.T, weighted(evaluation, by, weights.astype(np.float32)), strict=True):
+    for times, ours in zip(weights.T, weighted(evaluation, by, weights), strict=True):
         copies = [repeated(table, dict(zip(ids, times.tolist(), strict=True))) for table in tables]
         summary = evaluated(copies, protocol, labels).summary(by).collect()
         assert ours == pytest.approx(defined(summary[:, : len(by)], summary[:, len(by) :].to_numpy()), abs=1e-12)
@@ -70,3 +72,11 @@ def test_the_size_of_the_tiles_changes_nothing(protocol, monkeypatch):
     for module in (curves, figures):
         monkeypatch.setattr(module, "TILE", 3)
     check(4, protocol, ["camera"])
+
+
+@pytest.mark.parametrize("protocol", ["standard", "ultralytics-8.3"])
+def test_counts_stay_exact_beyond_short_integers_and_single_precision(protocol):
+    """Scaling all the weights changes no figure."""
+    evaluation = evaluated(tables_of(4, protocol), protocol, draw_scene(4).labels)
+    weights = np.arange(1, len(evaluation.images) + 1)[:, None]
+    assert weighted(evaluation, [], weights * 9001)[0] == pytest.approx(weighted(evaluation, [], weights)[0], abs=1e-12)

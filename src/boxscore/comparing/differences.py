@@ -80,7 +80,7 @@ def _estimates(models: Models, bootstrap: Bootstrap, by: list[str]) -> tuple[pl.
 
 
 def _boxes(models: Models, cluster: Integers) -> Integers:
-    """By cluster: the most boxes that any one table has in it."""
+    """By cluster: the most references or detections that any model has in it."""
     counts = [
         np.bincount(
             cluster.take(model.image_place).take(side["image_index"].to_numpy()), None, cluster.max(initial=0) + 1

@@ -1,14 +1,14 @@
 """A protocol's summary of one model, slice by slice, when each cluster of images has a weight."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from boxscore.arrays import Flags, Floats, Integers, inverse, run_starts, sort_rows
-from boxscore.comparing.curves import TILE, Curves, tally
+from boxscore.comparing.curves import TILE, Curves
+from boxscore.comparing.weights import Weights, tally
 from boxscore.matching import Matcher, Scope
 from boxscore.metrics.slices import Slicing
 from boxscore.protocols import Metric
@@ -17,6 +17,7 @@ from boxscore.protocols import Metric
 class _Counted(NamedTuple):
     """The references that count in a scope, by curve. A curve is one class in one slice of images."""
 
+    scope: Scope
     curves: Integers  # Rising.
     edges: Integers  # Where each curve's references begin.
     cluster: Integers  # By reference.
@@ -24,153 +25,137 @@ class _Counted(NamedTuple):
 
 
 class Figures:
-    """The rows are those of `summary(by)`, in its order."""
+    """The rows are those of `summary(by)`, in its order. `cluster` is by image."""
 
     def __init__(self, matcher: Matcher, slicing: Slicing, cluster: Integers) -> None:
         self._matcher, self._slicing, self._cluster = matcher, slicing, cluster.astype(np.int32)
-        self._classes = len(matcher.dataset.classes)
-        self._by_label = "label" in slicing.by
-        key = self._key(
-            pl.col("scope").cast(pl.Int64), pl.col("image_slice"), pl.col("class_index") if self._by_label else 0
-        )
+        self._classes = max(len(matcher.dataset.classes), 1)
+        key = self._key(pl.col("scope").cast(pl.Int64), pl.col("image_slice"), pl.col("class_index"))
         keys = slicing.finish(slicing.rows().with_columns(key.alias("@key")), ["@key"]).collect()["@key"].to_numpy()
         self._row_by_key = np.argsort(keys)
         self._keys = keys.take(self._row_by_key)
 
-    def evidence(self) -> Floats:
-        """By row and metric: how many clusters the figure rests on.
+        # The line-up: the detections by curve, and then by rank.
+        ranking = matcher.ranking
+        ranks, self._curve = sort_rows(self._curve_of(ranking.image_index, ranking.class_index))
+        self._detection = ranking.detection.take(ranks)
+        self._lined_cluster = self._cluster.take(ranking.image_index.take(ranks))
+        self._place = inverse(self._detection)
 
-        Clusters with unequal shares of the references count for fewer: this is Kish's effective number.
-        """
-        metrics = self._matcher.protocol.metrics
-        found = np.zeros((len(self._keys), len(metrics)))
-        for place in range(len(self._slicing.scopes)):
-            for size in self.sizes:
-                counted = self._counted(place, size)
-                references = np.diff(counted.edges)
-                shares = tally(counted.edges, counted.cluster, self._cluster.max(initial=0) + 1, np.float64)
-                shares.data /= np.repeat(references, references)
-                for column, metric in self._metrics_of(size):
-                    curves = np.flatnonzero(self._included(metric, counted.curves))
-                    rows, edges = _runs(counted.row.take(curves))
-                    by_row = tally(edges, curves, len(references), np.float64) @ shares
-                    found[rows, column] = by_row.sum(axis=1) ** 2 / (by_row * by_row).sum(axis=1)
-        return found
-
-    @cached_property
+    @property
     def sizes(self) -> list[str | None]:
-        """The size ranges that the metrics read. The rest of the work divides by these."""
+        """The size ranges that the metrics read. The work divides by these."""
         sizes = dict.fromkeys(metric.size for metric in self._matcher.protocol.metrics)
         return [size for size in sizes if size is None or self._matcher.dataset.in_pixels]
 
-    def fill(self, out: Floats, wanted: Integers, size: str | None, weights: Floats) -> None:
-        """Write one size range's metrics into `out`, by wanted row, metric and resample. NaN is undefined.
+    def evidence(self) -> Floats:
+        """By row and metric: how many clusters the figure rests on.
 
-        `weights` has a row for each cluster and a column for each resample.
+        Each class has the same share in a figure, which its references divide among their clusters. Clusters
+        with unequal shares count for fewer: this is Kish's effective number.
         """
+        found = np.zeros((len(self._keys), len(self._matcher.protocol.metrics)))
+        for size in self.sizes:
+            for counted in self._counted(size):
+                references = np.diff(counted.edges)
+                shares = tally(counted.edges, counted.cluster, self._cluster.max(initial=0) + 1)
+                shares.data /= np.repeat(references, references)
+                for column, metric in self._metrics_of(size).items():
+                    rows, members = self._members(metric, counted.curves, counted.row)
+                    by_row = members @ shares
+                    found[rows, column] = by_row.sum(axis=1) ** 2 / (by_row * by_row).sum(axis=1)
+        return found
+
+    def fill(self, out: Floats, wanted: Integers, size: str | None, weights: Weights) -> None:
+        """Write one size range's metrics into `out`, by wanted row, metric and resample. NaN is undefined."""
         slot = np.full(len(self._keys), -1)
         slot[wanted] = np.arange(len(wanted))
         metrics = self._metrics_of(size)
-        totals = np.zeros((2, len(metrics), len(wanted), weights.shape[1]))
-        for place, scope in enumerate(self._slicing.scopes):
-            counted = self._counted(place, size)
-            self._add(totals, scope.within(size), counted, slot.take(counted.row), [m for _, m in metrics], weights)
+        totals, counts = np.zeros((2, len(metrics), len(wanted), weights.resamples))
+        for counted in self._counted(size):
+            slots = slot.take(counted.row)
+            for place, some, figure, present in self._by_curve(counted, slots >= 0, [*metrics.values()], weights):
+                rows, members = self._members([*metrics.values()][place], counted.curves.take(some), slots.take(some))
+                totals[place, rows] += members @ figure
+                counts[place, rows] += members @ present
         with np.errstate(invalid="ignore"):
-            for (column, _), total, count in zip(metrics, *totals, strict=True):
-                out[:, column] = total / count
+            out[:, list(metrics)] = (totals / counts).swapaxes(0, 1)
 
-    def _add(
-        self,
-        totals: Floats,
-        scope: Scope,
-        counted: _Counted,
-        slot: Integers,
-        metrics: Sequence[Metric],
-        weights: Floats,
-    ) -> None:
-        """Add each curve's figure at each IoU limit to its row's sum, and count the curves that have one."""
+    def _by_curve(
+        self, counted: _Counted, needed: Flags, metrics: Sequence[Metric], weights: Weights
+    ) -> Iterator[tuple[int, Integers, Floats, Flags]]:
+        """For a few curves at a time, at each IoU limit of each metric: their figures, and which are defined."""
         matcher, protocol = self._matcher, self._matcher.protocol
-        if not len(needed := np.flatnonzero(slot >= 0)):
+        batches = min(np.count_nonzero(needed), 1 + np.count_nonzero(needed) * weights.resamples // (2 * TILE))
+        if not batches:
             return
-        by_cluster = tally(counted.edges, counted.cluster, len(weights), weights.dtype)
+        by_cluster = weights.members(counted.edges, counted.cluster)
         by_cluster.sum_duplicates()
-        detection, curve, cluster = self._lineup
-        place, liable = self._place, matcher.liable(scope).take(detection)
-        limits = [protocol.iou_limits if m.iou is None else [protocol.limit_near(m.iou)] for m in metrics]
-        for limit in dict.fromkeys(limit for own in limits for limit in own):
-            matches = matcher.matches(scope, limit)
+        liable = matcher.liable(counted.scope).take(self._detection)
+        readers: dict[float, list[int]] = {}
+        for place, metric in enumerate(metrics):
+            for limit in protocol.iou_limits if metric.iou is None else [protocol.limit_near(metric.iou)]:
+                readers.setdefault(limit, []).append(place)
+
+        for limit, places in readers.items():
+            matches = matcher.matches(counted.scope, limit)
             made = matches.at(limit)
-            matched, judged, hit = place.take(matches.detection.take(made)), liable.copy(), np.zeros_like(liable)
+            matched, judged, hit = self._place.take(matches.detection.take(made)), liable.copy(), np.zeros_like(liable)
             judged[matched] = hit[matched] = matches.hit.take(made)
-            curves = Curves(curve[judged], cluster[judged], hit[judged], weights, protocol.interpolation)
+            curve, cluster = self._curve[judged], self._lined_cluster[judged]
+            curves = Curves(curve, cluster, hit[judged], weights, protocol.interpolation)
             hits = np.flatnonzero(hit)
-            depth = matcher.ranking.depth.take(detection.take(hits))
-
-            for some in np.array_split(needed, min(len(needed), 1 + len(needed) * weights.shape[1] // (2 * TILE))):
-                ids, references = counted.curves.take(some), by_cluster[some] @ weights
+            for some in np.array_split(np.flatnonzero(needed), batches):
+                ids, references = counted.curves.take(some), by_cluster[some] @ weights.wide
                 present, references = references > 0, np.maximum(references, 1, dtype=np.float64)
-                ap = None
-                for own, metric, total, count in zip(limits, metrics, *totals, strict=True):
-                    if limit not in own:
-                        continue
-                    if metric.kind == "AP":
-                        figure = ap = curves.average_precision(ids, references) if ap is None else ap
-                    else:
-                        figure = (
-                            self._found(hits[depth < metric.cap] if metric.cap else hits, ids, weights) / references
-                        )
-                    included = np.flatnonzero(self._included(metric, ids))
-                    rows, edges = _runs(slot.take(some).take(included))
-                    members = tally(edges, included, len(ids), np.float64)
-                    total[rows] += members @ figure
-                    count[rows] += members @ present
+                ap = curves.average_precision(ids, references)
+                for place in places:
+                    metric = metrics[place]
+                    figure = ap if metric.kind == "AP" else self._found(hits, metric.cap, ids, weights) / references
+                    yield place, some, figure, present
 
-    def _found(self, hits: Integers, curves: Integers, weights: Floats) -> Floats:
-        """The weight of these places in the line-up, by curve and resample."""
-        _, curve, cluster = self._lineup
-        hits = hits[slice(*hits.searchsorted(curve.searchsorted([curves[0], curves[-1] + 1])))]
-        bounds = curve.take(hits).searchsorted(np.column_stack([curves, curves + 1]).ravel())
-        found: Floats = tally(bounds, cluster.take(hits), len(weights), weights.dtype)[::2] @ weights
+    def _found(self, hits: Integers, cap: int | None, curves: Integers, weights: Weights) -> Floats:
+        """What the hits within a cap weigh, by curve and resample."""
+        hits = hits[slice(*hits.searchsorted(self._curve.searchsorted([curves[0], curves[-1] + 1])))]
+        if cap:
+            hits = hits[self._matcher.ranking.depth.take(self._detection.take(hits)) < cap]
+        bounds = self._curve.take(hits).searchsorted(np.column_stack([curves, curves + 1]).ravel())
+        found: Floats = weights.members(bounds, self._lined_cluster.take(hits))[::2] @ weights.wide
         return found
 
-    def _metrics_of(self, size: str | None) -> list[tuple[int, Metric]]:
-        return [(column, metric) for column, metric in enumerate(self._matcher.protocol.metrics) if metric.size == size]
+    def _metrics_of(self, size: str | None) -> dict[int, Metric]:
+        return {column: metric for column, metric in enumerate(self._matcher.protocol.metrics) if metric.size == size}
 
-    def _included(self, metric: Metric, curves: Integers) -> Flags:
-        classes = self._matcher.dataset.classes
-        if metric.frequency is None or "frequency" not in classes.columns:
-            return np.full(len(curves), metric.frequency is None)
-        own = classes["frequency"].cast(pl.String).str.head(1).str.to_lowercase().eq_missing(metric.frequency)
-        return own.to_numpy().take(curves % self._classes)
+    def _members(self, metric: Metric, curves: Integers, row: Integers) -> tuple[Integers, Any]:
+        """The rows in which a metric has curves, and a matrix that adds up the curves of each."""
+        included = np.arange(len(curves))
+        if metric.frequency:
+            classes = self._matcher.dataset.classes
+            given = classes.get_column("frequency", default=pl.Series([None] * len(classes))).cast(pl.String)
+            own = given.str.head(1).str.to_lowercase().eq_missing(metric.frequency).to_numpy()
+            included = included[own.take(curves % self._classes)]
+        rows, edges = _runs(row.take(included))
+        return rows, tally(edges, included, len(curves))
 
-    def _counted(self, scope: int, size: str | None) -> _Counted:
-        matcher = self._matcher
-        counted = matcher.counted(self._slicing.scopes[scope].within(size))
-        image, label = (matcher.dataset.references[name].to_numpy()[counted] for name in ("image_index", "class_index"))
-        order, curve = sort_rows(self._curve(image, label))
-        curves, edges = _runs(curve)
-        image_slice, label = np.divmod(curves, self._classes or 1)
-        row = self._row_by_key.take(self._keys.searchsorted(self._key(scope, image_slice, label * self._by_label)))
-        return _Counted(curves, edges, self._cluster.take(image.take(order)), row)
+    def _counted(self, size: str | None) -> Iterator[_Counted]:
+        references = self._matcher.dataset.references
+        for place, scope in enumerate(self._slicing.scopes):
+            counted = self._matcher.counted(scope.within(size))
+            image, label = (references[name].to_numpy()[counted] for name in ("image_index", "class_index"))
+            order, curve = sort_rows(self._curve_of(image, label))
+            curves, edges = _runs(curve)
+            row = self._row_by_key.take(self._keys.searchsorted(self._key(place, *np.divmod(curves, self._classes))))
+            yield _Counted(scope.within(size), curves, edges, self._cluster.take(image.take(order)), row)
 
-    @cached_property
-    def _lineup(self) -> tuple[Integers, Integers, Integers]:
-        """The detections by curve and then by rank, with the curve and the cluster of each."""
-        ranking = self._matcher.ranking
-        ranks, curve = sort_rows(self._curve(ranking.image_index, ranking.class_index))
-        return ranking.detection.take(ranks), curve, self._cluster.take(ranking.image_index.take(ranks))
-
-    @cached_property
-    def _place(self) -> Integers:
-        return inverse(self._lineup[0])
-
-    def _curve(self, image: Integers, label: Integers) -> Integers:
+    def _curve_of(self, image: Integers, label: Integers) -> Integers:
         if self._slicing.image_slice is None:
             return label.astype(np.int64)
         return self._slicing.image_slice.astype(np.int64).take(image) * self._classes + label
 
     def _key(self, scope: Any, image_slice: Any, label: Any) -> Any:
-        return (scope * len(self._slicing.image_keys) + image_slice) * max(self._classes, 1) + label
+        """One number for a row of the summary, from arrays or from expressions."""
+        key = scope * len(self._slicing.image_keys) + image_slice
+        return key * self._classes + label if "label" in self._slicing.by else key
 
 
 def _runs(values: Integers) -> tuple[Integers, Integers]:

@@ -11,12 +11,12 @@ import polars as pl
 from boxscore.arrays import Floats, Integers, together
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.models import Models
+from boxscore.comparing.weights import Weights
 from boxscore.errors import InputError, listing
 from boxscore.tables.groups import By, by_names, group_numbers
 
 FEWEST_RESAMPLES = 10
 _NUMBERS_AT_ONCE = 2**25
-_EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ class Bootstrap:
         numbers[models.baseline.image_place] = group_numbers(pl.DataFrame(images[:, names]), len(images))[1]
         return numbers
 
-    def draws(self, clusters: int, at_once: int) -> Iterator[Floats]:
+    def draws(self, clusters: int, at_once: int) -> Iterator[Integers]:
         """Blocks of weights: how often each cluster (a row) is drawn in each resample (a column)."""
         generator = np.random.default_rng(self.seed)
         for block in np.array_split(np.arange(self.resamples), -(-self.resamples // at_once)):
             weights = np.empty((len(block), clusters), dtype=np.uint8)
             for row in weights:
                 row[:] = np.bincount(generator.integers(clusters, size=clusters), minlength=clusters)
-            yield weights.T.astype(np.float32, order="C")
+            yield weights.T
 
 
 class Spread:
@@ -89,15 +89,15 @@ class Spread:
         return np.sqrt(variance)
 
 
-def resampled(figures: Sequence[Figures], rows: Sequence[Integers], metrics: int, weights: Floats) -> Floats:
+def resampled(figures: Sequence[Figures], rows: Sequence[Integers], metrics: int, weights: Weights) -> Floats:
     """By model, row, metric and resample: the summary under these weights. `rows` are each model's own."""
-    found = np.full((len(figures), len(rows[0]), metrics, weights.shape[1]), np.nan)
+    found = np.full((len(figures), len(rows[0]), metrics, weights.resamples), np.nan)
     jobs = [
         partial(model.fill, out, wanted, size, weights)
         for size in figures[0].sizes
         for model, out, wanted in zip(figures, found, rows, strict=True)
     ]
-    together(weights.size // 10, *jobs)
+    together(weights.short.size // 10, *jobs)
     return found
 
 
@@ -110,10 +110,8 @@ def standard_errors(
     """
     own, paired = Spread(values), Spread(values - values[0])
     at_once = max(1, _NUMBERS_AT_ONCE // max(len(boxes), 4 * values.size, 1))
-    for weights in bootstrap.draws(len(boxes), at_once) if values.size else ():
-        if (boxes.astype(np.float32) @ weights).max() > 0.99 * _EXACT_IN_FLOAT32:
-            weights = weights.astype(np.float64)
-        block = resampled(figures, rows, values.shape[-1], weights)
+    for times in bootstrap.draws(len(boxes), at_once) if values.size else ():
+        block = resampled(figures, rows, values.shape[-1], Weights(times, boxes))
         own.add(block)
         paired.add(block - block[0])
     return own.deviation(), paired.deviation()
