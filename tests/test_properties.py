@@ -88,7 +88,7 @@ def test_row_order_and_names_change_nothing_without_ties(seed):
 @pytest.mark.parametrize("name", QUERIES)
 def test_queries_are_plans_that_either_engine_runs(name):
     query = QUERIES[name](draw_scene(1).evaluate(), ["camera", "occluded"])
-    assert "AGGREGATE" in query.explain()
+    assert ("cum_sum" if name.startswith(("sweep", "pr_curve")) else "AGGREGATE") in query.explain()
     assert_frame_equal(query.collect(engine="streaming"), query.collect(engine="in-memory"), check_exact=True)
 
 

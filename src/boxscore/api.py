@@ -8,7 +8,7 @@ from boxscore import formats
 from boxscore.errors import InputError
 from boxscore.evaluation import Evaluation
 from boxscore.formats.source import BoxFormat, Source, Units
-from boxscore.matching import Matcher
+from boxscore.matching import Matcher, Run
 from boxscore.metrics.summaries import match_for_summary
 from boxscore.misreadings import find_misreading
 from boxscore.protocols import AreaRange, Protocol
@@ -114,7 +114,7 @@ def _evaluate(references: Source, detections: Source, options: Options, protocol
     matcher = Matcher(built.dataset, protocol)
     match_for_summary(matcher)
     if (misreading := find_misreading(matcher, built, options)) is None:
-        return Evaluation(built.dataset, matcher)
+        return Evaluation(Run(matcher))
     if misreading.class_offset is None:
         raise InputError(misreading.message)
     return _evaluate(

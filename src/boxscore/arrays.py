@@ -1,6 +1,6 @@
 """Sorting and grouping of NumPy arrays, and the exact division that Polars lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ Flags = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Bits = NDArray[np.uint64]
+Columns = dict[str, NDArray[Any]]
 
 _MANY_ROWS = 50_000  # Below this, starting threads costs more than they save.
 
@@ -107,6 +108,37 @@ def expand(counts: Integers) -> tuple[Integers, Integers]:
     """Repeat each row number `counts` times, and number the repeats: [2, 1] gives [0, 0, 1], [0, 1, 0]."""
     rows = np.repeat(np.arange(len(counts)), counts)
     return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts).take(rows)
+
+
+class Tally(NamedTuple):
+    """How often each key occurs. The keys rise."""
+
+    keys: Integers
+    counts: Integers
+
+    def between(self, first: int, last: int | None) -> "Tally":
+        """The keys from `first` up to and with `last`, if there is one."""
+        kept = (self.keys >= first) & (last is None or self.keys <= last)
+        return Tally(self.keys[kept], self.counts[kept])
+
+
+def tally(keys: Integers) -> Tally:
+    keys = np.sort(keys)
+    firsts = np.flatnonzero(run_starts(keys))
+    return Tally(keys.take(firsts), np.diff(firsts, append=len(keys)))
+
+
+def added_up(tallies: Iterable[Tally]) -> Tally:
+    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+    rows, keys = sort_rows(keys)
+    firsts = np.flatnonzero(run_starts(keys))
+    return Tally(keys.take(firsts), np.add.reduceat(counts.take(rows), firsts))
+
+
+def flagged(rows: Integers, size: int) -> Flags:
+    flags = np.zeros(size, dtype=bool)
+    flags[rows] = True
+    return flags
 
 
 def together(rows: int, *jobs: Callable[[], Any]) -> list[Any]:

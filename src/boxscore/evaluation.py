@@ -9,12 +9,11 @@ import polars as pl
 
 from boxscore import display, storage
 from boxscore.arrays import collect
-from boxscore.matching import Matcher
+from boxscore.matching import Matcher, Run
 from boxscore.metrics import outcomes, summaries, sweeps
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
 from boxscore.protocols import Protocol
-from boxscore.tables import Dataset
 from boxscore.tables.groups import By
 
 
@@ -26,23 +25,33 @@ class Evaluation:
     id, sizes from the smallest, others rising. Whatever is undefined is null.
     """
 
-    def __init__(self, dataset: Dataset, matcher: Matcher) -> None:
-        self._dataset = dataset  # As it was read. The matcher's has the protocol's changes.
-        self._matcher = matcher
+    def __init__(self, run: Run) -> None:
+        self._run = run
 
     @property
     def protocol(self) -> Protocol:
-        return self._matcher.protocol
+        return self._run.protocol
 
     @property
     def images(self) -> pl.DataFrame:
         """One row an image, in rising order of id: `image` and any metadata."""
-        return self._dataset.images.clone()
+        return self._run.lists.images.clone()
 
     @property
     def classes(self) -> pl.DataFrame:
         """One row a class: `label`, `id` and any metadata."""
-        return self._matcher.dataset.classes.clone()
+        return self._run.lists.classes.clone()
+
+    @property
+    def totals(self) -> dict[str, int]:
+        """How many `images`, `classes`, `references` and `detections` were read."""
+        lists, (references, detections) = self._run.as_read, self._run.box_counts
+        return {
+            "images": len(lists.images),
+            "classes": len(lists.classes),
+            "references": references,
+            "detections": detections,
+        }
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -52,22 +61,22 @@ class Evaluation:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What to know about the summary: the effect of a cap, and what was left out."""
-        return tuple(notes(self._dataset, self._matcher, next(iter(self.metrics.items()))))
+        return tuple(notes(self._run, next(iter(self.metrics.items()))))
 
     def summary(self, by: By = None) -> pl.LazyFrame:
         """One row a slice, one column a metric of the protocol."""
-        return summaries.summary(self._matcher, by)
+        return summaries.summary(self._run, by)
 
     def counts(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a slice: `tp`, `fp`, `fn`, `precision`, `recall` and `f1` where `score >= threshold`.
 
         `threshold` is a number, a mapping by label, or a table with `label` and `threshold`.
         """
-        return sweeps.counts(self._matcher, threshold, iou, by)
+        return sweeps.counts(self._run, threshold, iou, by)
 
     def sweep(self, thresholds: Iterable[float] | None = None, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """`counts` at each `threshold`, from the highest down. By default, at each score in the slice."""
-        return sweeps.sweep(self._matcher, thresholds, iou, by)
+        return sweeps.sweep(self._run, thresholds, iou, by)
 
     def pr_curve(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a judged detection, by class and falling score.
@@ -75,15 +84,15 @@ class Evaluation:
         The columns are `label`, `score`, `recall`, `precision` and `interpolated_precision`, which is the
         highest precision at that row or any later one.
         """
-        return sweeps.pr_curve(self._matcher, iou, by)
+        return sweeps.pr_curve(self._run, iou, by)
 
     def average_precision(self, by: By = None) -> pl.LazyFrame:
         """One row a class and IoU limit: `label`, `iou` and `ap`, which is null without references."""
-        return summaries.average_precision(self._matcher, by)
+        return summaries.average_precision(self._run, by)
 
     def mean_average_precision(self, by: By = None) -> pl.LazyFrame:
         """One row an IoU limit: `iou`, and `map`, the mean AP of the classes that have references."""
-        return summaries.mean_average_precision(self._matcher, by)
+        return summaries.mean_average_precision(self._run, by)
 
     def outcomes(self, threshold: Threshold | None = None, iou: float = 0.5) -> pl.LazyFrame:
         """One row a detection, in input order, and then one a missed reference.
@@ -92,14 +101,14 @@ class Evaluation:
         `iou`, the input rows `detection` and `reference`, both boxes, and the user's own columns. A false
         positive shows the reference of its class that it overlaps most.
         """
-        return outcomes.outcomes(self._matcher, threshold, iou)
+        return outcomes.outcomes(self._run, threshold, iou)
 
     def matches(self) -> pl.LazyFrame:
         """One row an IoU limit and matched pair: `iou_limit`, `detection`, `reference`, `iou`, `outcome`.
 
         Rows go by limit, class and falling score. The outcome is tp, or ignored.
         """
-        return outcomes.matches(self._matcher)
+        return outcomes.matches(self._run)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run as Parquet files, to a new or empty folder or over an earlier run."""
@@ -108,7 +117,7 @@ class Evaluation:
             "average_precision": self.average_precision().collect(),
             "matches": self.matches().collect(),
         }
-        storage.save(Path(folder).expanduser(), self._dataset, self.protocol, results)
+        storage.save(Path(folder).expanduser(), self._run.as_read, self.protocol, results)
 
     def __repr__(self) -> str:
         return "\n".join([self._title, display.text_table(self._summary), *map(display.printable, self.notes)])
@@ -118,25 +127,16 @@ class Evaluation:
 
     @cached_property
     def _summary(self) -> pl.DataFrame:
-        return collect(len(self._dataset.detections), self.summary())
+        return collect(len(self._run.lists.classes), self.summary())
 
     @property
     def _title(self) -> str:
-        data = self._dataset
-        sizes = {
-            "image": data.images,
-            "class": data.classes,
-            "reference": data.references,
-            "detection": data.detections,
-        }
-        words = (
-            f"{len(table):,} {noun}{'' if len(table) == 1 else 'es' if noun == 'class' else 's'}"
-            for noun, table in sizes.items()
-        )
+        singular = {"images": "image", "classes": "class", "references": "reference", "detections": "detection"}
+        words = (f"{count:,} {singular[noun] if count == 1 else noun}" for noun, count in self.totals.items())
         return f"Protocol {display.printable(str(self.protocol))}: {', '.join(words)}"
 
 
 def load(folder: str | os.PathLike[str]) -> Evaluation:
     """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote."""
     dataset, protocol = storage.load(Path(folder).expanduser())
-    return Evaluation(dataset, Matcher(dataset, protocol))
+    return Evaluation(Run(Matcher(dataset, protocol)))

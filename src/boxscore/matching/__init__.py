@@ -1,7 +1,7 @@
 """Greedy matching per image and class."""
 
 from boxscore.matching.matcher import Matcher
-from boxscore.matching.peaks import find_peaks
+from boxscore.matching.run import Run
 from boxscore.matching.scopes import Scope
 
-__all__ = ["Matcher", "Scope", "find_peaks"]
+__all__ = ["Matcher", "Run", "Scope"]

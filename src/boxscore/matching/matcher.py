@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, sort_rows, together
+from boxscore.arrays import Flags, Floats, Integers, flagged, sort_rows, together
 from boxscore.errors import InputError
 from boxscore.matching.greedy import take_in_order
+from boxscore.matching.judged import Judged, Pairs
 from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering
 from boxscore.matching.ranking import Ranking, rank_detections
 from boxscore.matching.scopes import Scope
@@ -48,7 +49,7 @@ class Matcher:
     """A data set under a protocol, with every match made so far."""
 
     def __init__(self, dataset: Dataset, protocol: Protocol) -> None:
-        self.dataset, self.protocol = adapt(dataset, protocol), protocol
+        self.as_read, self.dataset, self.protocol = dataset, adapt(dataset, protocol), protocol
         self._made: dict[tuple[Scope, float], Matches] = {}
         self._counted: dict[Scope, Flags] = {}
 
@@ -70,6 +71,13 @@ class Matcher:
         self.match([scope], [limit])
         return self._made[scope, limit]
 
+    def judged(self, scope: Scope, limit: float) -> Judged:
+        matches, fp = self.matches(scope, limit), self.liable(scope)
+        rows = matches.at(limit)
+        made, hit = Pairs(matches.detection, matches.reference, matches.iou).take(rows), matches.hit.take(rows)
+        fp[made.detection] = False
+        return Judged(flagged(made.detection[hit], len(fp)), fp, made, made.where(hit), len(self.dataset.references))
+
     def match(self, scopes: Sequence[Scope], limits: Sequence[float]) -> None:
         """Make the missing matches of these scopes and limits together, which is far cheaper than apart."""
         missing = [(scope, limit) for scope in scopes for limit in limits if (scope, limit) not in self._made]
@@ -77,15 +85,16 @@ class Matcher:
             return
         scopes = list(dict.fromkeys(scope for scope, _ in missing))
         limits = sorted({limit for _, limit in missing})
-        ranking, pairs = together(len(self.dataset.detections), lambda: self.ranking, lambda: self._pairs(limits[0]))
+        join = partial(self.overlaps, self.dataset.references, self.dataset.detections, limits[0])
+        ranking, pairs = together(len(self.dataset.detections), lambda: self.ranking, join)
         offering = Offering(pairs, ranking, self.dataset, self.protocol)
         for some_limits in (tuple(limits[start : start + _WORD]) for start in range(0, len(limits), _WORD)):
             step = _WORD // len(some_limits)
             for start in range(0, len(scopes), step):
                 self._match_word(offering, scopes[start : start + step], some_limits)
 
-    def _pairs(self, at_least: float) -> pl.DataFrame:
-        references, detections = self.dataset.references, self.dataset.detections
+    def overlaps(self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float) -> pl.DataFrame:
+        """The `overlapping_pairs` of some of the boxes, unless they are too many to hold."""
         most = SPARE_PAIRS + 4 * (len(references) + len(detections))
         plan = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1)
         # Streaming stops at the limit. Where even all pairs are few, the other engine starts sooner.
@@ -93,7 +102,7 @@ class Matcher:
         if len(pairs) > most:
             worst = detections["image_index"].gather(pairs["detection"]).mode()[0]
             raise InputError(
-                f"More than {most:,} pairs of boxes overlap by {at_least:g} or more, many of them in image "
+                f"More than {most:,} pairs of boxes overlap by {round(at_least, 12):g} or more, many of them in image "
                 f"{self.dataset.images['image'][worst]!r}. Remove repeated boxes, or raise the lowest IoU limit."
             )
         return pairs

@@ -64,6 +64,17 @@ def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
     return Ranking(order, ranked_image, ranked_label, rank, turn, depth, set_aside, kept, kept & ~incomplete)
 
 
+def tie_order(dataset: Dataset, protocol: Protocol, detection: pl.Expr) -> pl.Expr:
+    """What orders the equal scores of one class across parts, for these rows of the detections."""
+
+    def of_detection(name: str) -> pl.Expr:
+        return pl.lit(dataset.detections[name]).gather(detection).cast(pl.Int64)
+
+    if protocol.score_ties == "image":
+        return of_detection("image_index")
+    return of_detection("row") + (of_detection("own_class") * 2**32 if protocol.class_agnostic else 0)
+
+
 def _verification(dataset: Dataset) -> tuple[Flags, Flags]:
     """By detection: whether nobody looked for its class in its image, and whether not all were boxed."""
     key = pl.col("image_index").cast(pl.Int64) * len(dataset.classes) + pl.col("class_index")

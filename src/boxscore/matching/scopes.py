@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from boxscore.arrays import Flags, Floats
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
@@ -12,7 +14,7 @@ class Scope:
     """References outside the scope are ignored; detections outside it are ignored if unmatched."""
 
     sizes: frozenset[str] = frozenset()  # A box must lie in each of these ranges.
-    values: tuple[tuple[str, int], ...] = ()  # In each of these columns, a reference must equal that of this row.
+    values: tuple[tuple[str, object], ...] = ()  # In each of these columns, a reference must have this value.
 
     def within(self, size: str | None) -> "Scope":
         return self if size is None else Scope(self.sizes | {size}, self.values)
@@ -22,11 +24,16 @@ class Scope:
         counted: Flags = self.holds(references["area"].to_numpy(), protocol) & ~references["ignore"].to_numpy()
         if protocol.crowd == "absorb":
             counted &= ~references["crowd"].to_numpy()
-        for name, row in self.values:
-            column = dataset.reference_columns[name]
-            counted &= column.eq_missing(column.slice(row, 1)).to_numpy()
+        for name, value in self.values:
+            column = comparable(dataset.reference_columns[name])
+            counted &= column.eq_missing(pl.Series([value], dtype=column.dtype)).to_numpy()
         return counted
 
     def holds(self, area: Floats, protocol: Protocol) -> Flags:
         ranges = [(0.0, protocol.max_area), *(protocol.sizes[size] for size in self.sizes)]
         return (area >= max(low for low, _ in ranges)) & (area <= min(high for _, high in ranges))
+
+
+def comparable(column: pl.Series) -> pl.Series:
+    """The column as values that Python holds exactly, and that mean the same in another process."""
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column.to_physical()

@@ -33,9 +33,9 @@ def with_rates(counts: pl.LazyFrame) -> pl.LazyFrame:
     return counts.with_columns(tp, fp, precision(tp, fp), recall(tp, references), fn=references - tp, f1=f1)
 
 
-def envelope() -> pl.Expr:
+def envelope(name: str = "precision") -> pl.Expr:
     """The highest precision at this row or any later one."""
-    return pl.col("precision").cum_max(reverse=True)
+    return pl.col(name).cum_max(reverse=True)
 
 
 def to_fixed_point(values: pl.Expr) -> pl.Expr:

@@ -1,149 +1,95 @@
 """What became of each detection, and of each reference that was missed."""
 
-from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import polars as pl
 
-from boxscore.matching import Matcher, Scope
-from boxscore.metrics.thresholds import Threshold, accepted
-from boxscore.overlap import ANY_OVERLAP, least_overlap, overlapping_pairs
-from boxscore.tables import Dataset
+from boxscore.arrays import flagged
+from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching.nearby import nearby, nearest
+from boxscore.matching.ranking import tie_order
+from boxscore.metrics.box_rows import SIDES, box_rows, first_that_holds, word
+from boxscore.metrics.slices import Slicing
+from boxscore.metrics.thresholds import Threshold, Thresholds
+from boxscore.overlap import ANY_OVERLAP, least_overlap
+from boxscore.tables.ids import UNKNOWN
 
-_CORNERS = ("x1", "y1", "x2", "y2")
-_SIDES = ("detection", "reference")
-
-
-def outcomes(matcher: Matcher, threshold: Threshold | None, iou: float) -> pl.LazyFrame:
-    dataset, geometry = matcher.dataset, matcher.protocol.geometry
-    limit = matcher.protocol.limit_near(iou)
-    pairs = _pairs(matcher, limit)
-    detections = (
-        dataset.detections.lazy()
-        .select("image_index", "class_index", "score")
-        .with_columns(
-            *(pl.Series(reason, flags) for reason, flags in matcher.ranking.set_aside.items()),
-            pl.Series("liable", matcher.liable(Scope())),
-            pl.Series("exhaustive", matcher.ranking.liable),
-            accepted=pl.lit(True) if threshold is None else accepted(threshold, dataset),
-        )
-        .with_row_index("detection")
-    )
-    near = overlapping_pairs(dataset.references, dataset.detections, ANY_OVERLAP, geometry)
-    reaches = pl.col("iou") >= least_overlap([limit], geometry)[0]
-    rows = [_detections(matcher, detections, pairs, near, reaches), _misses(matcher, detections, pairs, near, reaches)]
-    table = _described(pl.concat(rows, how="diagonal"), dataset)
-    # A class-agnostic protocol has put the boxes in order of class.
-    return table.sort(*_SIDES, nulls_last=True) if matcher.protocol.class_agnostic else table
+MATCH_ORDER = ("@limit", "@class", "@score", "@tie")
+_SET_ASIDE = ("over_cap", "empty_box", "unverified_class")
+_OF_DETECTIONS = [
+    ("rejected", "below_threshold"),
+    *(("ignored", reason) for reason in _SET_ASIDE),
+    ("tp", None),
+    *(("ignored", reason) for reason in ("crowd", "ignored_reference", "incomplete_class", "too_large")),
+    *(("fp", reason) for reason in ("duplicate", "low_iou", "no_overlap")),
+]
+_OF_MISSES = [("fn", reason) for reason in ("below_threshold", "detection_taken", "low_iou", "no_overlap")]
 
 
-def matches(matcher: Matcher) -> pl.LazyFrame:
+def outcomes(run: Run, threshold: Threshold | None, iou: float) -> pl.LazyFrame:
+    slicing = Slicing.of(run, None)
+    job = partial(_outcomes, thresholds=Thresholds(threshold, slicing), limit=run.protocol.limit_near(iou))
+    outcome, reason = zip(*_OF_DETECTIONS, *_OF_MISSES, strict=True)
+    return box_rows(slicing, job, {"outcome": word(outcome), "reason": word(reason)})
+
+
+def matches(run: Run) -> pl.LazyFrame:
+    return run.merged(part_matches, MATCH_ORDER)
+
+
+def part_matches(matcher: Matcher) -> pl.LazyFrame:
+    """One part's rows of `matches`, with the keys of their order."""
     dataset, limits = matcher.dataset, matcher.protocol.iou_limits
     matcher.match([Scope()], limits)
-    tables = dict(zip(_SIDES, (dataset.detections, dataset.references), strict=True))
-    return pl.concat(
-        _pairs(matcher, limit).select(
+    tables = dict(zip(SIDES, (dataset.detections, dataset.references), strict=True))
+
+    def at(limit: float) -> pl.LazyFrame:
+        made, detection = matcher.matches(Scope(), limit), pl.col("detection")
+        table = pl.LazyFrame({name: getattr(made, name) for name in (*SIDES, "iou", "hit", "taken")})
+        label, score = (pl.lit(dataset.detections[name]).gather(detection) for name in ("class_index", "score"))
+        order = [pl.lit(limit), label, -score, tie_order(dataset, matcher.protocol, detection)]
+        return table.filter(pl.col("taken") & pl.lit(made.bit(limit), pl.UInt64) != 0).select(
             pl.lit(round(limit, 12), pl.Float64).alias("iou_limit"),
             *(pl.lit(table["row"]).gather(pl.col(side)).alias(side) for side, table in tables.items()),
             "iou",
-            outcome=pl.when("hit").then(pl.lit("tp")).otherwise(pl.lit("ignored")),
+            pl.when("hit").then(pl.lit("tp")).otherwise(pl.lit("ignored")).alias("outcome"),
+            *(key.alias(name) for key, name in zip(order, MATCH_ORDER, strict=True)),
         )
-        for limit in limits
-    )
+
+    return pl.concat(map(at, limits))
 
 
-def _pairs(matcher: Matcher, limit: float) -> pl.LazyFrame:
-    made = matcher.matches(Scope(), limit)
-    table = pl.LazyFrame({name: getattr(made, name) for name in (*_SIDES, "iou", "hit", "taken")})
-    return table.filter(pl.col("taken") & pl.lit(made.bit(limit), pl.UInt64) != 0).drop("taken")
+def _outcomes(matcher: Matcher, _: int, thresholds: Thresholds, limit: float) -> pl.DataFrame:
+    dataset, ranking, scope = matcher.dataset, matcher.ranking, Scope()
+    accepted, judged = thresholds.accept(matcher), matcher.judged(scope, limit)
+    crowd, reaching = dataset.references["crowd"].to_numpy(), least_overlap([limit], matcher.protocol.geometry)[0]
+    near = nearby(matcher, accepted & ranking.kept, np.ones(len(crowd), dtype=bool), ANY_OVERLAP)
 
-
-def _detections(
-    matcher: Matcher, detections: pl.LazyFrame, pairs: pl.LazyFrame, near: pl.LazyFrame, reaches: pl.Expr
-) -> pl.LazyFrame:
-    references = matcher.dataset.references
-    crowd = pl.lit(references["crowd"]).gather(pl.col("reference"))
     # Of equally near references, show the one that the matcher prefers.
-    nearest = _best(near.filter(~crowd), "detection", "reference", last=matcher.protocol.iou_ties == "last")
-    matched = pl.col("hit").is_not_null()
-    cases = [
-        (~pl.col("accepted"), "rejected", "below_threshold"),
-        *((pl.col(reason), "ignored", reason) for reason in matcher.ranking.set_aside),
-        (pl.col("hit"), "tp", None),
-        (matched & crowd, "ignored", "crowd"),
-        (matched, "ignored", "ignored_reference"),
-        (~pl.col("exhaustive"), "ignored", "incomplete_class"),
-        (~pl.col("liable"), "ignored", "too_large"),
-        (reaches, "fp", "duplicate"),
-        (pl.col("iou") > 0, "fp", "low_iou"),
-        (pl.lit(True), "fp", "no_overlap"),
-    ]
-    paired = pl.col("accepted") & (matched | pl.col("liable"))
-    return (
-        detections.join(pairs, on="detection", how="left", maintain_order="left")
-        .join(nearest, on="detection", how="left", suffix="_nearest", maintain_order="left")
-        .with_columns(
-            reference=pl.when(paired).then(pl.coalesce("reference", "reference_nearest")),
-            iou=pl.when(paired).then(pl.coalesce("iou", "iou_nearest", 0.0)),
-        )
-        .select("image_index", "class_index", *_SIDES, "score", "iou", **_first_that_holds(cases))
-    )
-
-
-def _misses(
-    matcher: Matcher, detections: pl.LazyFrame, pairs: pl.LazyFrame, near: pl.LazyFrame, reaches: pl.Expr
-) -> pl.LazyFrame:
-    hits = pairs.filter("hit").join(detections, on="detection").select("reference", "accepted")
-    judged = detections.filter(pl.col("accepted") & pl.lit(pl.Series(matcher.ranking.kept)))
-    nearest = near.join(judged, on="detection", how="semi").group_by("reference").agg(pl.col("iou").max())
-    cases = [
-        (pl.col("accepted").is_not_null(), "fn", "below_threshold"),
-        (reaches, "fn", "detection_taken"),
-        (pl.col("iou") > 0, "fn", "low_iou"),
-        (pl.lit(True), "fn", "no_overlap"),
-    ]
-    return (
-        matcher.dataset.references.lazy()
-        .with_row_index("reference")
-        .filter(pl.lit(pl.Series(matcher.counted(Scope()))))
-        .join(hits, on="reference", how="left", maintain_order="left")
-        .filter(pl.col("accepted").ne_missing(True))
-        .join(nearest, on="reference", how="left", maintain_order="left")
-        .select("image_index", "class_index", "reference", pl.col("iou").fill_null(0), **_first_that_holds(cases))
-    )
-
-
-def _best(pairs: pl.LazyFrame, side: str, other: str, *, last: bool) -> pl.LazyFrame:
-    best = pairs.join(pairs.group_by(side).agg(pl.col("iou").max()), on=[side, "iou"])
-    return best.group_by(side).agg(pl.col(other).max() if last else pl.col(other).min(), pl.col("iou").max())
-
-
-def _first_that_holds(cases: Sequence[tuple[pl.Expr, str, str | None]]) -> dict[str, pl.Expr]:
-    case = pl.coalesce(pl.when(holds).then(pl.lit(place, pl.UInt32)) for place, (holds, *_) in enumerate(cases))
-    return {
-        name: pl.lit(pl.Series([words[place] for _, *words in cases], dtype=pl.String)).gather(case)
-        for place, name in enumerate(("outcome", "reason"))
+    stray = near.where(judged.fp.take(near.detection) & ~crowd.take(near.reference))
+    reference, iou = nearest(*stray, len(accepted), last=matcher.protocol.iou_ties == "last")
+    made = judged.matches.where(accepted.take(judged.matches.detection))
+    reference[made.detection], iou[made.detection] = made.reference, made.iou
+    matched = flagged(made.detection, len(accepted))
+    never = np.zeros(len(accepted), dtype=bool)
+    cases = [~accepted, *(ranking.set_aside.get(reason, never) for reason in _SET_ASIDE), judged.tp]
+    cases += [flagged(made.detection[crowd.take(made.reference)], len(accepted)), matched, ~ranking.liable, ~judged.fp]
+    found = {
+        "detection": np.arange(len(accepted), dtype=np.uint32),
+        "reference": reference,
+        "iou": pl.Series(iou).set(pl.Series(~(matched | (accepted & judged.fp))), None),
+        "case": first_that_holds([*cases, iou >= reaching, iou > 0]),
+        "of_reference": never,
     }
 
-
-def _described(rows: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
-    """Swap row numbers for the user's ids, boxes and columns. Only the columns asked for are fetched."""
-
-    def fetch(column: pl.Series, index: str, name: str) -> pl.Expr:
-        return pl.lit(column).gather(pl.col(index)).alias(name)
-
-    tables = dict(zip(_SIDES, (dataset.detections, dataset.references), strict=True))
-    extras = dict(zip(_SIDES, (dataset.detection_columns, dataset.reference_columns), strict=True))
-    columns = {"image": fetch(dataset.images["image"], "image_index", "image")}
-    columns["label"] = fetch(dataset.classes["label"], "class_index", "label")
-    columns |= {name: pl.col(name) for name in ("outcome", "reason", "score", "iou")}
-    columns |= {side: fetch(table["row"], side, side) for side, table in tables.items()}
-    for side, table in tables.items():
-        columns |= {f"{side}_{name}": fetch(table[name], side, f"{side}_{name}") for name in _CORNERS}
-    shared = set(extras["detection"].columns) & set(extras["reference"].columns) | {"id", *columns}
-    for side, table in extras.items():
-        for column in table:
-            name = f"{side}_{column.name}" if column.name in shared else column.name
-            while name in columns:
-                name = f"{side}_{name}"
-            columns[name] = fetch(column, side, name)
-    return rows.select(*columns.values())
+    missed = np.flatnonzero(matcher.counted(scope) & ~judged.found(accepted)).astype(np.uint32)
+    iou = nearest(near.reference, near.detection, near.iou, len(crowd)).iou.take(missed)
+    misses = {
+        "detection": np.full(len(missed), UNKNOWN),
+        "reference": missed,
+        "iou": iou,
+        "case": len(_OF_DETECTIONS) + first_that_holds([judged.found().take(missed), iou >= reaching, iou > 0]),
+        "of_reference": np.ones(len(missed), dtype=bool),
+    }
+    return pl.concat([pl.DataFrame(found), pl.DataFrame(misses)])

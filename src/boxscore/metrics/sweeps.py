@@ -1,77 +1,88 @@
 """Counts at one threshold, at many, and at every detection."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
-from boxscore.matching import Matcher, Scope
-from boxscore.metrics.counting import envelope, running, with_rates
+from boxscore.arrays import Integers
+from boxscore.matching import Matcher, Run
+from boxscore.metrics.counting import envelope, precision, running, with_rates
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold, accepted, as_scores, checked
+from boxscore.metrics.steps import Steps
+from boxscore.metrics.thresholds import Threshold, Thresholds, as_scores, checked
 from boxscore.tables.groups import By
 
-_RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
-_STEPS = (pl.col("tp").sum(), pl.col("fp").sum())
+RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
 
 
-def counts(matcher: Matcher, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(matcher, by)
-    totals = (
-        _verdicts(matcher, slicing, iou).filter(accepted(threshold, matcher.dataset)).group_by(slicing.keys).agg(_STEPS)
-    )
-    table = slicing.rows().join(totals, on=slicing.keys, how="left").fill_null(0)
-    return slicing.finish(_rates(table, matcher, slicing), _RATES)
+def counts(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by)
+    return slicing.named(slice_counts(slicing, threshold, iou), RATES)
 
 
-def sweep(matcher: Matcher, thresholds: Iterable[float] | float | None, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(matcher, by)
-    keys, verdicts = slicing.keys, _verdicts(matcher, slicing, iou)
+def slice_counts(slicing: Slicing, threshold: Threshold, iou: float) -> pl.LazyFrame:
+    """One row a `slice`, in order, with its `references` and `RATES`."""
+    thresholds = Thresholds(threshold, slicing)
+    totals = _totals(slicing, iou, 1, lambda matcher, scope: thresholds.accept(matcher, scope).view(np.uint8))
+    return with_rates(totals.with_columns(slicing.about_slice("references")))
+
+
+def sweep(run: Run, thresholds: Iterable[float] | float | None, iou: float, by: By) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by)
     if thresholds is None:
-        steps = verdicts.group_by(*keys, threshold=pl.col("score").cast(pl.Float64)).agg(_STEPS)
+        steps = Steps(slicing, iou).table().with_columns(threshold=pl.col("score").cast(pl.Float64))
     else:
         rising = checked(thresholds).unique().sort()
-        passed = pl.lit(as_scores(rising, matcher.dataset)).search_sorted(pl.col("score"), side="right")
-        totals = verdicts.with_columns(passed=passed).group_by(*keys, "passed").agg(_STEPS)
-        grid = slicing.rows().join(rising.to_frame().lazy().with_row_index("passed", offset=1), how="cross")
-        steps = grid.join(totals, on=[*keys, "passed"], how="left").fill_null(0)
-    so_far = steps.sort("threshold", descending=True).with_columns(running(name, keys) for name in ("tp", "fp"))
-    return slicing.finish(_rates(so_far, matcher, slicing), ("threshold", *_RATES), then=[-pl.col("threshold")])
+        edges = as_scores(rising, run.lists).to_numpy()
+
+        def passed(matcher: Matcher, _: int) -> Integers:
+            return np.searchsorted(edges, matcher.dataset.detections["score"].to_numpy(), side="right")
+
+        steps = _totals(slicing, iou, len(rising), passed).with_columns(
+            *(running(name, ["slice"]) for name in ("tp", "fp")), threshold=pl.lit(rising).gather(pl.col("level") - 1)
+        )
+    return slicing.named(with_rates(steps.with_columns(slicing.about_slice("references"))), ("threshold", *RATES))
 
 
-def pr_curve(matcher: Matcher, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(matcher, by, per_class=True)
-    keys, ranked = slicing.keys, pl.lit(pl.Series(matcher.ranking.detection))
-    judged = _verdicts(matcher, slicing, iou, pl.all().gather(ranked)).filter(pl.col("tp") | pl.col("fp"))
-    so_far = judged.with_row_index("place").with_columns(running(name, keys) for name in ("tp", "fp"))
-    curve = _rates(so_far, matcher, slicing).with_columns(interpolated_precision=envelope().over(keys))
-    return slicing.finish(curve, ("score", "recall", "precision", "interpolated_precision"), then=[pl.col("place")])
+def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by, per_class=True)
+    steps, rate = Steps(slicing, iou, each_detection=True), precision(pl.col("tp"), pl.col("fp"))
+    # A curve that goes on in later tables takes their highest precision into its envelope.
+    openings = [
+        table.filter(pl.col("slice") == pl.col("slice").first()).select(pl.col("slice").first(), rate.max()).collect()
+        for table in (steps if len(steps) > 1 else ())
+    ]
+
+    def tables() -> Iterator[pl.LazyFrame]:
+        for place, table in enumerate(steps, start=1):
+            highest = envelope("highest").over("slice")
+            if later := openings[place:]:
+                ceilings = pl.concat(later).drop_nulls().group_by("slice").max()
+                ceiling = pl.col("slice").replace_strict(ceilings["slice"], ceilings["precision"], default=0.0)
+                highest = pl.max_horizontal(highest, ceiling)
+            yield table.with_columns(highest=rate).with_columns(interpolated_precision=highest)
+
+    curve = with_rates(run.streamed(tables).with_columns(slicing.about_slice("references")))
+    return slicing.named(curve, ("score", "recall", "precision", "interpolated_precision"))
 
 
-def _verdicts(matcher: Matcher, slicing: Slicing, iou: float, order: pl.Expr | None = None) -> pl.LazyFrame:
-    """One row a scope and detection, with its keys and `score`, and whether it is a `tp` or an `fp`."""
-    limit = matcher.protocol.limit_near(iou)
-    matcher.match(slicing.scopes, [limit])
-    detections = matcher.dataset.detections.select("image_index", "class_index", "score")
+def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Matcher, int], Integers]) -> pl.LazyFrame:
+    """One row a `slice` and `level`, the highest level first, with `tp` and `fp`. Level 0 is not counted."""
+    limit, slices = slicing.run.protocol.limit_near(iou), slicing.table.lazy().select("slice")
+    keys, sums = ["slice", "level"], pl.col("tp", "fp").sum().cast(pl.Int64)
 
-    def within(place: int, scope: Scope) -> pl.LazyFrame:
-        matches = matcher.matches(scope, limit)
-        made = matches.at(limit)
-        tp, fp = np.zeros(len(detections), dtype=bool), matcher.liable(scope)
-        tp[matches.detection[made]], fp[matches.detection[made]] = matches.hit[made], False
-        table = detections.hstack([pl.Series("tp", tp), pl.Series("fp", fp)]).lazy()
-        table = table if order is None else table.select(order)
-        return table.with_columns(slicing.slice_of_image(), scope=pl.lit(place, pl.UInt32))
+    def within(matcher: Matcher, place: int) -> pl.LazyFrame:
+        judged = matcher.judged(slicing.scopes[place], limit)
+        cells = {"slice": slicing.numbers(place, matcher.dataset.detections), "level": level_of(matcher, place)}
+        return pl.LazyFrame(cells | {"tp": judged.tp, "fp": judged.fp}).cast({"level": pl.UInt32})
 
-    return pl.concat([within(*each) for each in enumerate(slicing.scopes)])
+    def count(matcher: Matcher) -> pl.LazyFrame:
+        matcher.match(slicing.scopes, [limit])
+        verdicts = pl.concat(within(matcher, place) for place in range(len(slicing.scopes)))
+        return verdicts.filter(pl.col("level") > 0).group_by(keys).agg(sums)
 
-
-def _rates(table: pl.LazyFrame, matcher: Matcher, slicing: Slicing) -> pl.LazyFrame:
-    references = matcher.dataset.references.lazy().select("class_index", slicing.slice_of_image())
-    counted = pl.concat(
-        references.filter(pl.lit(pl.Series(matcher.counted(scope)))).with_columns(scope=pl.lit(place, pl.UInt32))
-        for place, scope in enumerate(slicing.scopes)
-    )
-    totals = counted.group_by(slicing.keys).agg(references=pl.len())
-    table = table.join(totals, on=slicing.keys, how="left", maintain_order="left")
-    return with_rates(table.with_columns(pl.col("references").fill_null(0)))
+    falling = pl.LazyFrame({"level": np.arange(levels, 0, -1, dtype=np.uint32)})
+    cells = slices.join(falling, how="cross", maintain_order="left_right")
+    totals = slicing.run.stacked(count).group_by(keys).agg(sums)
+    return cells.join(totals, on=keys, how="left", maintain_order="left").fill_null(0)

@@ -1,18 +1,24 @@
 """Which detections a threshold accepts."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing, one_or_many
+from boxscore.matching import Matcher, Scope
+from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
-from boxscore.tables.ids import UNKNOWN, best_positions, pick
+from boxscore.tables.groups import columns_of, group_numbers
+from boxscore.tables.ids import UNKNOWN, best_positions, index_rows, positions, spelled
 
 Threshold = float | Mapping[Any, float | None] | pl.DataFrame | pl.LazyFrame
+# What a table of thresholds may hold besides its keys.
+OPERATING_POINT = ("threshold", "tp", "fp", "fn", "precision", "recall", "f1", "fp_per_image", "reason")
 
 
 def as_scores(thresholds: Iterable[Any], dataset: Dataset) -> pl.Series:
@@ -28,20 +34,97 @@ def checked(thresholds: Any) -> pl.Series:
     return pl.Series("threshold", [float(value) for value in values], pl.Float64)
 
 
-def accepted(threshold: Threshold, dataset: Dataset) -> pl.Expr:
-    """True for a detection whose score is at or above its threshold. A null threshold accepts none."""
-    if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
-        table = threshold.lazy().collect()
-        if not {"label", "threshold"} <= set(table.columns) or table["label"].is_duplicated().any():
-            raise InputError("A table of thresholds needs the columns 'label' and 'threshold', and one row a label.")
-        threshold = dict(table.select("label", "threshold").iter_rows())
-    if not isinstance(threshold, Mapping):
-        return pl.col("score") >= pl.lit(as_scores([threshold], dataset)).first()
+class Thresholds:
+    """One threshold for all detections, or one for each class or slice. A null one accepts none."""
 
-    classes, labels = dataset.classes, pl.Series([str(label) for label in threshold], dtype=pl.String)
-    found = best_positions((classes[name], labels) for name in ("label", "id"))
-    detected = np.bincount(dataset.detections["class_index"].to_numpy(), minlength=len(classes)) > 0
-    if (missing := detected & (found == UNKNOWN)).any():
-        raise InputError(f"There is no threshold for the classes {listing(classes['label'].filter(missing))}.")
-    values = as_scores((math.inf if value is None else value for value in threshold.values()), dataset)
-    return pl.col("score") >= pl.lit(pick(values, found)).gather(pl.col("class_index"))
+    def __init__(self, threshold: Threshold | None, slicing: Slicing) -> None:
+        lists, self._slicing = slicing.run.lists, slicing
+        if isinstance(threshold, Mapping):
+            self._keys = pl.DataFrame({"label": [str(label) for label in threshold]}, {"label": pl.String})
+            values: Iterable[Any] = threshold.values()
+        elif isinstance(threshold, pl.DataFrame | pl.LazyFrame):
+            table = threshold.lazy().collect()
+            self._keys, values = _keys_of(table, slicing), table["threshold"]
+        else:
+            self._keys, values = pl.DataFrame(height=1), [-math.inf if threshold is None else threshold]
+        self._values = as_scores([math.inf if value is None else value for value in values], lists).to_numpy()
+
+    def accept(self, matcher: Matcher, scope: int = 0) -> Flags:
+        """By detection: its score is at or above its threshold, in this scope of the slicing."""
+        score = matcher.dataset.detections["score"].to_numpy()
+        accepted: Flags = score >= (self._values.take(self._rows(matcher, scope)) if self._keys.width else self._values)
+        return accepted
+
+    def _rows(self, matcher: Matcher, scope: int) -> Integers:
+        """Each detection's row in the table."""
+        dataset = matcher.dataset
+        listed, wanted = np.zeros(len(self._keys), dtype=np.int64), np.zeros(len(dataset.detections), dtype=np.int64)
+        for of_rows, of_detections in self._codes(matcher, scope):
+            count = int(of_rows.max(initial=0)) + 2  # The last code is that of a value that no row has.
+            listed, wanted = listed * count + of_rows, wanted * count + np.minimum(of_detections, count - 1)
+        rows = index_rows(pl.Series(wanted), pl.Series(listed))
+        if not (missing := rows == UNKNOWN).any():
+            return rows
+        lacking = dataset.detections.filter(missing)
+        labels = dataset.classes["label"].gather(lacking["class_index"].unique().sort())
+        if self._keys.columns == ["label"]:
+            raise InputError(f"There is no threshold for the classes {listing(labels)}.")
+        image, label = (
+            dataset.images["image"][lacking["image_index"][0]],
+            dataset.classes["label"][lacking["class_index"][0]],
+        )
+        raise InputError(
+            f"The table of thresholds by {listing(self._keys.columns)} has no row for {len(lacking):,} detections, "
+            f"such as one of class {label!r} in image {image!r}. Add rows; a null threshold accepts nothing."
+        )
+
+    def _codes(self, matcher: Matcher, scope: int) -> Iterator[tuple[Integers, Integers]]:
+        """For each kind of key, a number for each row of the table and for each detection, equal where they agree."""
+        dataset, keys, scope_keys = matcher.dataset, self._keys, self._slicing.scope_keys
+        detections = dataset.detections
+        if "label" in keys.columns:
+            labels, of_rows = group_numbers(spelled(keys["label"]).to_frame(), len(keys))
+            of_classes = best_positions((dataset.classes[name], labels["label"]) for name in ("label", "id"))
+            yield of_rows, of_classes.take(detections["class_index"].to_numpy())
+        if names := [name for name in keys.columns if name != "label" and name in dataset.images.columns]:
+            of_rows, of_images = _joint_codes(columns_of(keys, names), columns_of(dataset.images, names))
+            yield of_rows, of_images.take(detections["image_index"].to_numpy())
+        if names := [name for name in keys.columns if name in scope_keys.columns]:
+            of_rows, of_scopes = _joint_codes(columns_of(keys, names), columns_of(scope_keys, names))
+            yield of_rows, of_scopes[scope : scope + 1]
+        if "size" in keys.columns and "size" not in (*scope_keys.columns, *dataset.images.columns):
+            sizes, area = list(matcher.protocol.sizes), detections["box_area"].to_numpy()
+            holding = [Scope().within(size).holds(area, matcher.protocol) for size in sizes]
+            of_rows = positions(keys["size"], pl.Series(sizes, dtype=pl.String))
+            yield (
+                np.minimum(of_rows, len(sizes)),
+                np.select([*holding, area < 0], range(len(sizes) + 1), len(sizes) + 1),
+            )
+
+
+def _keys_of(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:
+    """The columns of a table of thresholds that say whose each one is."""
+    lists = slicing.run.lists
+    everywhere = {"label", *["size"] * lists.in_pixels, *lists.images.columns} - set(OPERATING_POINT)
+    of_references = set(lists.reference_columns.columns) - everywhere - set(OPERATING_POINT)
+    keys = columns_of(table, [name for name in table.columns if name in everywhere or name in slicing.by])
+    if "threshold" in table.columns and (len(table) == 1 if not keys.width else _are_distinct(keys)):
+        return keys
+    if names := [name for name in table.columns if name in of_references and name not in slicing.by]:
+        raise InputError(
+            f"These thresholds go by {listing(names)}, which references have and detections do not. "
+            "They apply only where by= names those columns too."
+        )
+    raise InputError(
+        "A table of thresholds needs the column 'threshold', and one row for each value of its keys: 'label', 'size' "
+        f"or columns of the images. This one has {len(table):,} rows and the columns {listing(table.columns)}."
+    )
+
+
+def _are_distinct(keys: pl.DataFrame) -> bool:
+    return len(group_numbers(keys, len(keys))[0]) == len(keys)
+
+
+def _joint_codes(listed: pl.DataFrame, known: pl.DataFrame) -> list[Integers]:
+    alike = pl.DataFrame([ours.cast(theirs.dtype, strict=False) for ours, theirs in zip(listed, known, strict=True)])
+    return np.split(group_numbers(pl.concat([alike, known]), len(alike) + len(known))[1], [len(alike)])

@@ -11,6 +11,7 @@ from boxscore.overlap.reach import AXES, core, extent
 from boxscore.protocols import Geometry
 
 ANY_OVERLAP = 1e-30
+COLUMNS = ("image_index", "class_index", "x1", "y1", "x2", "y2", "box_area")  # With `crowd`, all that is read.
 _TINY = 1e-300  # Stands in for an empty union, so that two empty boxes have IoU 0.
 
 

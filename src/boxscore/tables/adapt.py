@@ -56,7 +56,7 @@ def _as_one_class(dataset: Dataset) -> Dataset:
     return dataset.replace(
         classes=pl.DataFrame({"label": [ALL_CLASSES], "id": [0]}),
         references=dataset.references.with_columns(one_class).rechunk(),
-        detections=dataset.detections.with_columns(one_class).rechunk(),
+        detections=dataset.detections.with_columns(one_class, own_class="class_index").rechunk(),
         reference_columns=with_label(dataset.reference_columns, dataset.references),
         detection_columns=with_label(dataset.detection_columns, dataset.detections),
         image_labels=dataset.image_labels.with_columns(one_class),

@@ -1,6 +1,6 @@
 """Number the distinct values of the columns that a user groups by."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -25,13 +25,25 @@ def group_numbers(keys: pl.DataFrame, rows: int, also: pl.DataFrame | None = Non
     for name, dtype in keys.schema.items():
         if dtype.is_nested() or dtype == pl.Object:
             raise InputError(f"Cannot group by {name!r}, which holds {dtype}.")
-    every_key = keys.lazy() if also is None else pl.concat([keys.lazy(), also.lazy()])
-    groups = every_key.unique().sort(pl.all(), nulls_last=True).collect()
-    numbered = groups.lazy().with_row_index("@group")
-    found = keys.lazy().join(numbered, on=keys.columns, nulls_equal=True, how="left", maintain_order="left")
-    return groups, found.select("@group").collect().to_series().to_numpy()
+    # Polars would read a name such as "*" as a pattern.
+    plain = [f"key_{place}" for place in range(keys.width)]
+    tables = [_renamed(table, plain).lazy() for table in (keys, also) if table is not None]
+    groups = pl.concat(tables).unique().sort(plain, nulls_last=True).collect()
+    found = tables[0].join(
+        groups.lazy().with_row_index(), on=plain, nulls_equal=True, how="left", maintain_order="left"
+    )
+    return _renamed(groups, keys.columns), found.select("index").collect().to_series().to_numpy()
 
 
-def refuse_clash(by: Sequence[str], columns: Sequence[str]) -> None:
+def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Select by names that are the user's, and may look like patterns."""
+    return pl.DataFrame([table[name] for name in names])
+
+
+def _renamed(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame([column.alias(name) for column, name in zip(table, names, strict=True)])
+
+
+def refuse_clash(by: Sequence[str], columns: Iterable[str]) -> None:
     if clash := sorted(set(by) & set(columns)):
         raise InputError(f"Cannot group by {listing(clash)}: the result has such a column. Rename yours.")

@@ -1,0 +1,105 @@
+"""Results that have a row a box: their order, and the user's own ids, boxes and columns in them."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Flags, Integers
+from boxscore.matching import Matcher
+from boxscore.metrics.slices import Slicing
+from boxscore.tables import Dataset
+from boxscore.tables.groups import refuse_clash
+from boxscore.tables.ids import UNKNOWN
+
+SIDES = ("detection", "reference")
+_CORNERS = ("x1", "y1", "x2", "y2")
+_INPUT_ORDER = ("@side", "@row")
+
+
+def box_rows(
+    slicing: Slicing,
+    job: Callable[[Matcher, int], pl.DataFrame],
+    shown: Mapping[str, pl.Expr],
+    first: Sequence[pl.Expr] = (),
+) -> pl.LazyFrame:
+    """Order and describe the rows that a job gives for each scope of a slicing.
+
+    A row has `detection` and `reference`, one of which may be `UNKNOWN`, and `of_reference` if it is about the
+    reference. It shows the `by` columns, `image`, `label`, the `shown` ones, `score`, `iou`, and both boxes. Rows go
+    by slice, then by `first`, and then as in the input, the detections before the references.
+    """
+    keys = ["@slice", *(f"@{place}" for place in range(len(first))), *_INPUT_ORDER]
+    slicing = slicing.counted() if slicing.by else slicing
+
+    def described(matcher: Matcher) -> pl.LazyFrame:
+        rows = pl.concat(
+            _keyed(job(matcher, scope), matcher.dataset, slicing, scope) for scope in range(len(slicing.scopes))
+        )
+        table = rows.lazy().with_columns(order.alias(f"@{place}") for place, order in enumerate(first))
+        # A class-agnostic protocol has put the boxes in order of class.
+        if slicing.by or first or matcher.protocol.class_agnostic:
+            table = table.sort(keys, maintain_order=True)
+        columns = _columns(matcher.dataset, shown, slicing.by)
+        refuse_clash(slicing.by, columns)
+        by = [pl.lit(column).gather(pl.col("@slice")) for column in slicing.names()] if slicing.by else []
+        return table.select(*by, *columns.values(), *keys)
+
+    return slicing.run.merged(described, keys)
+
+
+def first_that_holds(cases: Sequence[Flags]) -> Integers:
+    """For each row, the place of the first case that holds, or else their number."""
+    case = np.full(len(cases[0]), len(cases), dtype=np.uint8)
+    for place, holds in reversed(list(enumerate(cases))):
+        np.copyto(case, place, where=holds)
+    return case
+
+
+def word(words: Sequence[str | None], case: str = "case") -> pl.Expr:
+    return pl.lit(pl.Series(words, dtype=pl.String)).gather(pl.col(case))
+
+
+def _keyed(rows: pl.DataFrame, dataset: Dataset, slicing: Slicing, scope: int) -> pl.DataFrame:
+    """Add the keys of the box that each row is about, and make `UNKNOWN` null."""
+    of_reference = rows["of_reference"].to_numpy()
+    keys = {name: np.empty(len(rows), dtype=np.uint32) for name in ("image_index", "class_index", "row")}
+    for side, table, own in zip(
+        SIDES, (dataset.detections, dataset.references), (~of_reference, of_reference), strict=True
+    ):
+        places = rows[side].to_numpy().compress(own)
+        for name, column in keys.items():
+            column[own] = table[name].to_numpy().take(places)
+    rows = rows.with_columns(
+        *(pl.when(pl.col(side) != UNKNOWN).then(side) for side in SIDES),
+        *(pl.Series(name.replace("row", "@row"), column) for name, column in keys.items()),
+        pl.col("of_reference").cast(pl.UInt8).alias("@side"),
+    )
+    return rows.with_columns(pl.lit(pl.Series(slicing.numbers(scope, rows)) if slicing.by else 0).alias("@slice"))
+
+
+def _columns(dataset: Dataset, shown: Mapping[str, pl.Expr], by: Sequence[str]) -> dict[str, pl.Expr]:
+    """Swap row numbers for the user's ids, boxes and columns. Only the columns asked for are fetched."""
+
+    def fetch(column: pl.Series, index: str) -> pl.Expr:
+        return pl.lit(column).gather(pl.col(index))
+
+    tables = dict(zip(SIDES, (dataset.detections, dataset.references), strict=True))
+    extras = dict(zip(SIDES, (dataset.detection_columns, dataset.reference_columns), strict=True))
+    columns = {
+        "image": fetch(dataset.images["image"], "image_index"),
+        "label": fetch(dataset.classes["label"], "class_index"),
+    }
+    columns = {name: column for name, column in columns.items() if name not in by}
+    columns |= {**shown, "score": fetch(dataset.detections["score"], "detection"), "iou": pl.col("iou")}
+    columns |= {side: fetch(table["row"], side) for side, table in tables.items()}
+    for side, table in tables.items():
+        columns |= {f"{side}_{name}": fetch(table[name], side) for name in _CORNERS}
+    shared = set(extras["detection"].columns) & set(extras["reference"].columns) | {"id", *columns, *by}
+    for side, table in extras.items():
+        for column in table:
+            name = f"{side}_{column.name}" if column.name in shared else column.name
+            while name in columns or name in by:
+                name = f"{side}_{name}"
+            columns[name] = fetch(column, side)
+    return {name: column.alias(name) for name, column in columns.items()}
