@@ -1,7 +1,9 @@
 """The one exception that boxscore raises for what a user gave it, and help with checking and quoting that."""
 
+import math
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -13,6 +15,19 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few values for a message."""
     first = [repr(value) for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "") or "none"
+
+
+def checked_number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        bounds = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def checked_count(name: str, value: Any, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+    return int(value)
 
 
 def one_or_many(given: Any) -> list[Any]:

@@ -4,17 +4,31 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from boxscore import display, storage
-from boxscore.arrays import collect
+from boxscore.analysis import (
+    calibration,
+    confusion,
+    error_impact,
+    error_types,
+    lrp,
+    miss_rate,
+    operating_points,
+    suspects,
+    worst_images,
+)
+from boxscore.arrays import collect, flagged
+from boxscore.errors import InputError, listing, one_or_many
 from boxscore.matching import Matcher, Run
 from boxscore.metrics import outcomes, summaries, sweeps
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By
+from boxscore.tables.ids import UNKNOWN, positions
 
 
 class Evaluation:
@@ -70,7 +84,7 @@ class Evaluation:
     def counts(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a slice: `tp`, `fp`, `fn`, `precision`, `recall` and `f1` where `score >= threshold`.
 
-        `threshold` is a number, a mapping by label, or a table with `label` and `threshold`.
+        `threshold` is a number, a mapping by label, or a table such as `operating_points` returns.
         """
         return sweeps.counts(self._run, threshold, iou, by)
 
@@ -109,6 +123,99 @@ class Evaluation:
         Rows go by limit, class and falling score. The outcome is tp, or ignored.
         """
         return outcomes.matches(self._run)
+
+    def operating_points(
+        self,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        confidence: float | None = 0.95,
+        by: By = "label",
+        *,
+        max_fp_per_image: float | None = None,
+        beta: float = 1.0,
+        iou: float = 0.5,
+        cluster: str | None = None,
+    ) -> pl.LazyFrame:
+        """One row a slice: the `threshold` to use, the `counts` there, `fp_per_image`, and a `reason` if it is null.
+
+        By default it is the best F-beta. With `min_precision` or `max_fp_per_image` it is the most recall, with
+        `min_recall` the most precision, and with both kinds the best F-beta that keeps them. They are kept on new
+        data with the given `confidence`, or on this data alone with None. `cluster` is a column of the images, such
+        as a video, within which they are alike. The table goes back in as `threshold=`.
+        """
+        target = operating_points.Target(min_precision, min_recall, max_fp_per_image, confidence, beta)
+        return operating_points.operating_points(self._run, target, iou, by, cluster)
+
+    def errors(
+        self,
+        threshold: Threshold | None = None,
+        iou: float = 0.5,
+        by: By = None,
+        *,
+        background_iou: float = 0.1,
+        tidecv: bool = False,
+    ) -> pl.LazyFrame:
+        """One row a false positive, in input order, and then one a miss that none of them explains.
+
+        `error` is class, location, both, duplicate, background or missed. `reference_label`, `iou` and the
+        reference's box are those that the type refers to; the other columns are as in `outcomes`. `tidecv`
+        follows that package where it departs from the protocol.
+        """
+        return error_types.errors(self._run, threshold, by, error_types.Typing(iou, background_iou, tidecv))
+
+    def error_impact(
+        self, iou: float = 0.5, by: By = None, *, background_iou: float = 0.1, tidecv: bool = False
+    ) -> pl.LazyFrame:
+        """One row a type of `error`: its `count`, the `ap` at this IoU limit, and the `gain` from fixing that type."""
+        return error_impact.error_impact(self._run, by, error_types.Typing(iou, background_iou, tidecv))
+
+    def confusion(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a filled cell: `reference_label`, `detection_label` and `count`. A null label is the background."""
+        return confusion.confusion(self._run, threshold, iou, by)
+
+    def calibration(
+        self, threshold: Threshold | None = None, iou: float = 0.5, by: By = None, *, bins: int = 10
+    ) -> pl.LazyFrame:
+        """One row a filled bin of scores: `low`, `high`, `detections`, and mean `score`, `precision` and `iou`."""
+        return calibration.calibration(self._run, threshold, iou, by, bins)
+
+    def calibration_error(
+        self, threshold: Threshold | None = None, iou: float = 0.5, by: By = None, *, bins: int = 10
+    ) -> pl.LazyFrame:
+        """One row a slice: `d_ece`, how far scores lie from precision, and `laece`, how far from the IoU."""
+        return calibration.calibration_error(self._run, threshold, iou, by, bins)
+
+    def lrp(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a slice: the optimal `lrp`, `lrp_location`, `lrp_fp` and `lrp_fn`; by label, also its `threshold`."""
+        return lrp.lrp(self._run, iou, by)
+
+    def miss_rate(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a class and score, falling: `label`, `threshold`, `fp_per_image` and `miss_rate`."""
+        return miss_rate.miss_rate(self._run, iou, by)
+
+    def log_average_miss_rate(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row a slice: `lamr`, over 0.01 to 1 false positives an image, averaged over the classes."""
+        return miss_rate.log_average_miss_rate(self._run, iou, by)
+
+    def worst_images(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
+        """One row an `image`, the worst first: `errors`, which is `fp` + `fn`, and its `counts`."""
+        return worst_images.worst_images(self._run, threshold, iou, by)
+
+    def label_suspects(self, by: By = None, *, min_strength: float = 0.2) -> pl.LazyFrame:
+        """One row a likely mistake in the references, the most likely first.
+
+        `suspicion` is wrong_label, missing or repeated; there follow `suggested_label`, `strength` (from 0 to 1,
+        not a probability), and the columns of `outcomes`.
+        """
+        return suspects.label_suspects(self._run, by, min_strength)
+
+    def subset(self, images: Any) -> "Evaluation":
+        """The evaluation of these image ids alone, in memory."""
+        known, wanted = self._run.lists.images["image"], pl.Series(one_or_many(images), strict=False)
+        places = positions(wanted, known)
+        if (unknown := places == UNKNOWN).any():
+            raise InputError(f"The evaluation has no images {listing(wanted.filter(unknown), 5)}.")
+        return Evaluation(self._run.of_images(pl.Series(flagged(places, len(known)))))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run as Parquet files, to a new or empty folder or over an earlier run."""

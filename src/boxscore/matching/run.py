@@ -55,6 +55,10 @@ class Run:
         """All the boxes at once."""
         return self._matcher
 
+    def of_images(self, kept: pl.Series) -> "Run":
+        """The flagged images, in memory."""
+        return Run(Matcher(self.as_read.of_images(kept), self.protocol))
+
     def under(self, protocol: Protocol) -> "Run":
         return Run(Matcher(self.as_read, protocol))
 

@@ -1,7 +1,7 @@
 """Slices: what `by=` means, and the keys and order of a result's rows."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,7 @@ from boxscore.errors import InputError, listing
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.scopes import comparable
 from boxscore.matching.verdicts import curve_groups
+from boxscore.metrics.counting import steady_mean
 from boxscore.tables import Dataset
 from boxscore.tables.groups import By, by_names, columns_of, group_numbers, refuse_clash
 from boxscore.tables.ids import Coded
@@ -85,7 +86,7 @@ class Slicing:
     def finish(self, table: pl.LazyFrame, columns: Sequence[str], then: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
         """Return the `by` columns and the given ones, in the order of `by` and then of `then`."""
         refuse_clash(self.by, columns)
-        order = [*self._order(), *then]
+        order = [*self.order(), *then]
         return (table.sort(order) if order else table).select(*self._values(), *columns)
 
     def named(self, table: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
@@ -96,7 +97,8 @@ class Slicing:
     def _values(self) -> list[pl.Expr]:
         return [pl.lit(key.cast(pl.String) if key.name == "size" else key).gather(row) for key, row in self._by_keys()]
 
-    def _order(self) -> list[pl.Expr]:
+    def order(self) -> list[pl.Expr]:
+        """What to sort by, for each `by` column."""
         return [
             row if key.name == "label" else pl.lit(key.rank("dense").fill_null(len(key) + 1).alias("")).gather(row)
             for key, row in self._by_keys()
@@ -143,7 +145,15 @@ class Slicing:
             references=pl.Series(references.ravel()),
             images=pl.lit(pl.Series(images, dtype=pl.Int64)).gather(pl.col("image_slice")),
         )
-        return collect(references.size, (table.sort(self._order()) if self.by else table).with_row_index("slice"))
+        return collect(references.size, (table.sort(self.order()) if self.by else table).with_row_index("slice"))
+
+
+def class_means(slicing: Slicing, by_class: pl.LazyFrame, figures: Mapping[str, pl.Expr]) -> pl.LazyFrame:
+    """Each slice's keys, and the mean of each figure over the classes that have it."""
+    table, by_class = slicing.rows(), by_class.select(*slicing.keys, **figures).cache()
+    for name in figures:
+        table = table.join(steady_mean(by_class.drop_nulls(name), slicing.keys, name), on=slicing.keys, how="left")
+    return table
 
 
 def _home(lists: Dataset, name: object) -> str:

@@ -1,6 +1,6 @@
 """Running counts down each slice's scores: what sweeps, curves and operating points are read from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -48,8 +48,24 @@ class Steps:
 
     def hits(self) -> pl.LazyFrame:
         """Without most of the rows that add no true positive. No best threshold is among those."""
-        gains = (pl.col("tp") > 0) & (_differs("tp", 1) | _differs("slice", 1))
-        return self._run.streamed(lambda: (table.filter(gains) for table in self))
+        return self._run.streamed(self._hits)
+
+    def best(self, goals: Sequence[pl.Expr], conditions: Sequence[pl.Expr], more: Sequence[pl.Expr]) -> pl.LazyFrame:
+        """Each slice's first row with the most of each goal in turn. `more` adds the columns that they need."""
+
+        def top(table: pl.LazyFrame) -> pl.LazyFrame:
+            for goal in goals:
+                table = table.with_columns(goal=goal).filter(pl.col("goal") == pl.col("goal").max().over("slice"))
+            return table.filter(_differs("slice", 1)).drop("goal")
+
+        return top(
+            self._run.streamed(
+                lambda: (top(table.with_columns(more).filter(True, *conditions)) for table in self._hits())
+            )
+        )
+
+    def _hits(self) -> Iterator[pl.LazyFrame]:
+        return (table.filter(pl.col("tp") > 0, _differs("tp", 1) | _differs("slice", 1)) for table in self)
 
 
 def _differs(name: str, rows_back: int) -> pl.Expr:

@@ -30,6 +30,19 @@ class Dataset:
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def of_images(self, kept: pl.Series) -> Self:
+        """Keep the flagged images alone, with their boxes."""
+        is_kept = pl.lit(kept).gather(pl.col("image_index"))
+        place = (pl.lit(kept.cum_sum()).gather(pl.col("image_index")) - 1).alias("image_index")
+        rows = [side.select(is_kept.arg_true()).to_series() for side in (self.references, self.detections)]
+        subset = self.with_references(rows[0]).with_detections(rows[1])
+        return subset.replace(
+            images=self.images.filter(kept),
+            references=subset.references.with_columns(place).rechunk(),
+            detections=subset.detections.with_columns(place).rechunk(),
+            image_labels=self.image_labels.filter(is_kept).with_columns(place),
+        )
+
     def with_references(self, rows: pl.Series) -> Self:
         """Keep these rows of the references, in this order."""
         return self.replace(references=self.references[rows], reference_columns=_take(self.reference_columns, rows))

@@ -35,6 +35,17 @@ def group_numbers(keys: pl.DataFrame, rows: int, also: pl.DataFrame | None = Non
     return _renamed(groups, keys.columns), found.select("index").collect().to_series().to_numpy()
 
 
+def image_clusters(images: pl.DataFrame, column: str | None) -> Integers:
+    """Number the images by a column whose equal values are not independent, such as a video. A null stands alone."""
+    alone = np.arange(len(images), dtype=np.uint32)
+    if column is None:
+        return alone
+    if not isinstance(column, str) or column not in images.columns:
+        raise InputError(f"cluster must be a column of the images ({listing(images.columns, 40)}), not {column!r}.")
+    values, numbers = group_numbers(columns_of(images, [column]), len(images))
+    return np.where(images[column].is_null().to_numpy(), alone + len(values), numbers)
+
+
 def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Select by names that are the user's, and may look like patterns."""
     return pl.DataFrame([table[name] for name in names])

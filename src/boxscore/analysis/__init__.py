@@ -1,0 +1,1 @@
+"""From numbers to decisions: thresholds, kinds of error, calibration and suspect labels."""

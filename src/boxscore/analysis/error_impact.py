@@ -1,0 +1,117 @@
+"""The AP that fixing each type of error would gain, one type at a time and without matching again."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typing
+from boxscore.arrays import Columns, Tally, added_up, flagged, sort_rows, tally
+from boxscore.matching import Matcher, Run
+from boxscore.matching.peaks import Peaks
+from boxscore.matching.run import Lineup
+from boxscore.matching.verdicts import Verdicts, curve_groups
+from boxscore.metrics.counting import steady_mean
+from boxscore.metrics.curves import slice_and_class, whole_curves, with_ap
+from boxscore.metrics.slices import Slicing
+from boxscore.tables.groups import By
+
+# A line-up has one "scope" for each fix, numbered as its error, and a last one in which nothing is fixed.
+_FIXES = range(NO_ERROR + 1)
+_FP, _TP, _FIXABLE, _COPY = 8, 16, 32, 64  # Bits above a detection's error.
+
+
+class _Aside(NamedTuple):
+    references: list[Tally]  # For each fix, by group.
+    errors: Tally  # By group and type.
+    judged: list[Tally]  # For each fix, the detections by group. Only tidecv's mean needs them.
+
+
+def error_impact(run: Run, by: By, typing: Typing) -> pl.LazyFrame:
+    slicing = Slicing.of(typing.run(run), by)
+    curves, counts = (pl.concat(tables) for tables in zip(*_by_scope(slicing, typing), strict=True))
+    keys = [*slicing.keys, "fix"]
+    means = steady_mean(curves, keys, "ap").cache()
+    fixes = pl.LazyFrame({"error": ERRORS}).with_row_index("fix")
+    table = (
+        slicing.rows()
+        .join(means.filter(fix=NO_ERROR).drop("fix"), on=slicing.keys, how="left")
+        .join(fixes, how="cross")
+        .join(means, on=keys, how="left", suffix="_fixed")
+        .join(counts.group_by(keys).agg(pl.col("count").sum()), on=keys, how="left")
+        .with_columns(pl.col("count").fill_null(0), gain=(pl.col("ap_fixed") - pl.col("ap")).clip(0))
+    )
+    return slicing.finish(table, ["error", "count", "ap", "gain"], then=[pl.col("fix")])
+
+
+def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, pl.LazyFrame]]:
+    """For each scope, the `ap` of every curve under every `fix`, and the `count` of each error."""
+    run, interpolation = slicing.run, slicing.run.protocol.interpolation
+    for place in range(len(slicing.scopes)):
+        keys = [
+            pl.lit(place, pl.UInt32).alias("scope"),
+            *slice_and_class(len(run.lists.classes)),
+            pl.col("fix").cast(pl.UInt32),
+        ]
+        bands, asides = run.lined_up(partial(_line_up, slicing=slicing, place=place, typing=typing))
+        found = whole_curves(Lineup(bands, [own.references for own in asides]), 1, [()] * len(_FIXES), interpolation)
+        tables = [
+            with_ap(_on_decimal_levels(peaks) if typing.tidecv else peaks, interpolation).collect() for peaks in found
+        ]
+        curves = pl.concat(tables).lazy().select("group", "ap", fix="scope")
+        if typing.tidecv:  # It gives a detected class without references an AP of 0.
+            detected = [added_up(fix).keys for fix in zip(*(own.judged for own in asides), strict=True)]
+            zeros = (pl.LazyFrame({"group": groups, "ap": 0.0, "fix": fix}) for fix, groups in enumerate(detected))
+            curves = pl.concat([curves, *zeros], how="vertical_relaxed").group_by("group", "fix").max()
+        cells, counts = added_up(own.errors for own in asides)
+        errors = pl.LazyFrame({"group": cells // len(_FIXES), "fix": cells % len(_FIXES), "count": counts})
+        yield curves.select(*keys, "ap"), errors.select(*keys, "count")
+
+
+def _on_decimal_levels(peaks: Peaks) -> Peaks:
+    """tidecv's recall levels are k / 100, and some of COCO's lie a rounding above. Lift each recall over that."""
+    return Peaks(peaks.curves.with_columns(pl.col("references") * (1 - 1e-14)), peaks.points)
+
+
+def _line_up(matcher: Matcher, slicing: Slicing, place: int, typing: Typing) -> tuple[Columns, _Aside]:
+    """A fixable class error stands twice: under its own class, and as a copy under its reference's."""
+    detections, references, scope = matcher.dataset.detections, matcher.dataset.references, slicing.scopes[place]
+    typed = typing.types(matcher, scope)
+    group, reference_group = (
+        curve_groups(
+            side["image_index"].to_numpy(),
+            side["class_index"].to_numpy(),
+            slicing.image_slice,
+            len(matcher.dataset.classes),
+        )
+        for side in (detections, references)
+    )
+    state = typed.error | (typed.judged.fp * np.uint8(_FP)) | (typed.judged.tp * np.uint8(_TP))
+    state |= flagged(typed.fixable, len(state)) * np.uint8(_FIXABLE)
+    cells = [
+        group.astype(np.int64) * len(_FIXES) + typed.error,
+        reference_group[typed.missed].astype(np.int64) * len(_FIXES) + MISSED,
+    ]
+
+    moved = np.sort(typed.fixable[typed.error.take(typed.fixable) == CLASS])
+    detection = np.insert(np.arange(len(state), dtype=np.uint32), moved, moved)
+    state, group = (
+        np.insert(state, moved, _COPY),
+        np.insert(group, moved, reference_group.take(typed.reference.take(moved))),
+    )
+    ties = detections["image_index"].to_numpy().take(detection) if matcher.protocol.score_ties == "image" else None
+    order, group = sort_rows(group, detections["score"].to_numpy().take(detection), ties)
+    state, columns = state.take(order), {"group": group, "detection": detection.take(order)}
+
+    fp, tp, error, judged = (state & _FP) != 0, (state & _TP) != 0, state & (_FP - 1), []
+    promoted = {CLASS: state == _COPY, LOCATION: ((state & _FIXABLE) != 0) & (error == LOCATION)}
+    for fix in _FIXES:
+        hit, liable = (tp | promoted[fix] if fix in promoted else tp), fp & (error != fix)
+        columns |= Verdicts(liable, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
+        judged += [tally(group[hit | liable])] if typing.tidecv else []
+    counted = matcher.counted(scope)
+    as_they_are, without_missed = (tally(reference_group[flags]) for flags in (counted, counted & ~typed.missed))
+    by_fix = [without_missed if fix == MISSED else as_they_are for fix in _FIXES]
+    return columns, _Aside(by_fix, added_up(map(tally, cells)), judged)

@@ -1,0 +1,34 @@
+"""Optimal LRP: localisation, false positives and misses as one error, at each class's best threshold."""
+
+import polars as pl
+
+from boxscore.arrays import divide, ratio
+from boxscore.errors import checked_number
+from boxscore.matching import Run
+from boxscore.metrics.slices import Slicing, class_means
+from boxscore.metrics.steps import Steps
+from boxscore.tables.groups import By
+
+
+def lrp(run: Run, iou: float, by: By) -> pl.LazyFrame:
+    slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
+    tp, fp, references = map(pl.col, ("tp", "fp", "references"))
+    looseness = tp - pl.col("overlap")
+    error = divide(
+        looseness / (1 - checked_number("For LRP, iou", iou, 0, 0.999)) + fp + references - tp, fp + references
+    )
+    best = Steps(classes, iou, overlap=True).best([-error], [], classes.about_slice("references"))
+    table = (
+        classes.table.lazy()
+        .join(best.drop("references"), on="slice", how="left", maintain_order="left")
+        .with_columns(pl.col("tp", "fp", "overlap").fill_null(0), threshold=pl.col("score").cast(pl.Float64))
+    )
+    figures = {
+        "lrp": pl.when(references > 0).then(error),
+        "lrp_location": ratio(looseness, tp),
+        "lrp_fp": ratio(fp, tp + fp),
+        "lrp_fn": ratio(references - tp, references),
+    }
+    if "label" in slicing.by:
+        return classes.named(table.with_columns(**figures), [*figures, "threshold"])
+    return slicing.finish(class_means(slicing, table, figures), list(figures))

@@ -1,0 +1,37 @@
+"""Miss rate against false positives an image, and its log average, as pedestrian benchmarks report them."""
+
+import polars as pl
+
+from boxscore.arrays import ratio
+from boxscore.matching import Run
+from boxscore.metrics.slices import Slicing, class_means
+from boxscore.metrics.steps import Steps
+from boxscore.tables.groups import By
+
+_LEVELS = [10 ** (quarter / 4) for quarter in range(-8, 1)]
+_LEAST_MISS_RATE = 1e-10  # Stands in for 0 under the logarithm.
+_FP_PER_IMAGE = ratio(pl.col("fp"), pl.col("images"))
+
+
+def miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by, per_class=True)
+    figures = {
+        "threshold": pl.col("score").cast(pl.Float64),
+        "fp_per_image": _FP_PER_IMAGE,
+        "miss_rate": _missed(pl.col("tp")),
+    }
+    steps = Steps(slicing, iou).table().with_columns(slicing.about_slice("references", "images"))
+    return slicing.named(steps.with_columns(**figures), list(figures))
+
+
+def log_average_miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
+    slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
+    found = {f"tp_{place}": pl.col("tp") * (level >= _FP_PER_IMAGE) for place, level in enumerate(_LEVELS)}
+    steps = Steps(classes, iou).hits().with_columns(classes.about_slice("images")).select("slice", **found)
+    table = classes.table.lazy().join(steps.group_by("slice").max(), on="slice", how="left")
+    logs = [_missed(pl.col(name).fill_null(0)).clip(_LEAST_MISS_RATE).log() for name in found]
+    return slicing.finish(class_means(slicing, table, {"lamr": pl.mean_horizontal(logs).exp()}), ["lamr"])
+
+
+def _missed(tp: pl.Expr) -> pl.Expr:
+    return ratio(pl.col("references") - tp, pl.col("references"))

@@ -1,0 +1,103 @@
+"""References that are likely wrong, missing or repeated, going by where a confident model disagrees."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Flags, Floats, Integers, flagged
+from boxscore.errors import checked_number
+from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching.nearby import nearby, nearest, pairs_between
+from boxscore.metrics.box_rows import box_rows, word
+from boxscore.metrics.slices import Slicing
+from boxscore.overlap import ANY_OVERLAP
+from boxscore.tables.groups import By
+from boxscore.tables.ids import UNKNOWN, pick
+
+_SUSPICIONS = ("wrong_label", "missing", "repeated")
+_SAME_OBJECT = 0.5
+
+
+class _Suspects(NamedTuple):
+    strength: Floats
+    detection: Integers
+    reference: Integers
+    iou: Floats
+
+
+def label_suspects(run: Run, by: By, min_strength: float) -> pl.LazyFrame:
+    slicing, least = Slicing.of(run, by), checked_number("min_strength", min_strength, 0, 1)
+    extremes = np.array(run.each(_score_range))
+    job = partial(_rows, slicing=slicing, low=extremes.min(), high=extremes.max(), least=least)
+    suggested = pl.lit(run.lists.classes["label"]).gather(pl.col("suggested"))
+    shown = {"suspicion": word(_SUSPICIONS), "suggested_label": suggested, "strength": pl.col("strength")}
+    return box_rows(slicing, job, shown, first=[-pl.col("strength")])
+
+
+def _score_range(matcher: Matcher) -> tuple[float, float]:
+    """With 0 in it, so that ordinary scores are only divided by the highest."""
+    score = matcher.dataset.detections["score"].to_numpy()
+    return float(score.min(initial=0)), float(score.max(initial=0))
+
+
+def _rows(matcher: Matcher, place: int, slicing: Slicing, low: float, high: float, least: float) -> pl.DataFrame:
+    detections, scope = matcher.dataset.detections, slicing.scopes[place]
+    sureness = (detections["score"].to_numpy().astype(np.float64) - low) / ((high - low) or 1)
+    in_scope = (matcher.counted(scope), matcher.liable(scope))
+    tables = []
+    for case, found in enumerate(_suspects(matcher, sureness, least)):
+        is_missing = _SUSPICIONS[case] == "missing"
+        kept = in_scope[is_missing].take(found.detection if is_missing else found.reference)
+        kept &= (found.strength >= least) & (found.strength > 0)
+        table = pl.DataFrame(found._asdict()).cast({"detection": pl.UInt32, "reference": pl.UInt32})
+        suggested = pick(detections["class_index"], table["detection"].to_numpy())
+        tables.append(table.with_columns(case=case, of_reference=not is_missing, suggested=suggested).filter(kept))
+    return pl.concat(tables)
+
+
+def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Suspects]:
+    """In the order of `_SUSPICIONS`."""
+    judged, counted = matcher.judged(Scope(), matcher.protocol.limit_near(_SAME_OBJECT)), matcher.counted(Scope())
+    support = np.zeros(len(counted))  # By reference: how sure its own detection is.
+    support[judged.hits.reference] = sureness.take(judged.hits.detection)
+    strays = judged.fp & (sureness >= least)
+    near = nearby(matcher, strays, np.ones(len(counted), dtype=bool), ANY_OVERLAP, any_class=True)
+
+    # A detection of another class fits the reference, and is surer than any of its own class.
+    found, true = (side["class_index"].to_numpy() for side in (matcher.dataset.detections, matcher.dataset.references))
+    rivals = near.where((near.iou >= _SAME_OBJECT) & (found.take(near.detection) != true.take(near.reference)))
+    lead = (sureness.take(rivals.detection) - support.take(rivals.reference)) * rivals.iou
+    strongest = nearest(rivals.reference, rivals.detection, lead, len(counted)).row
+    chosen = strongest.take(rivals.reference) == rivals.detection
+    yield _Suspects(lead[chosen], *rivals.where(chosen))
+
+    # A sure detection lies apart from every reference.
+    closest = nearest(*near, len(strays))
+    lone = np.flatnonzero(_unbeaten(matcher, strays & (closest.iou < _SAME_OBJECT), sureness))
+    iou = closest.iou.take(lone)
+    yield _Suspects(sureness.take(lone) * (1 - iou / _SAME_OBJECT), lone, closest.row.take(lone), iou)
+
+    # Two references of one class nearly coincide, and the model sees one object. The less supported is the repeat.
+    side = (matcher.dataset.references, counted)
+    twins = pairs_between(matcher, side, side, _SAME_OBJECT, any_class=False)
+    iou = nearest(*twins.where(_yields(twins.detection, twins.reference, support)), len(counted)).iou
+    repeats = np.flatnonzero(iou)
+    strength = (iou.take(repeats) - _SAME_OBJECT) / (1 - _SAME_OBJECT) * (1 - support.take(repeats))
+    yield _Suspects(strength.clip(0, 1), np.full(len(repeats), UNKNOWN), repeats, iou.take(repeats))
+
+
+def _unbeaten(matcher: Matcher, chosen: Flags, sureness: Floats) -> Flags:
+    """One missing object draws several detections. Keep the surest."""
+    side = (matcher.dataset.detections, chosen)
+    pairs = pairs_between(matcher, side, side, _SAME_OBJECT, any_class=True)
+    return chosen & ~flagged(pairs.detection[_yields(pairs.detection, pairs.reference, sureness)], len(chosen))
+
+
+def _yields(one: Integers, other: Integers, standing: Floats) -> Flags:
+    """The one stands lower than the other or, as high, comes later."""
+    own, rival = standing.take(one), standing.take(other)
+    lower: Flags = (own < rival) | ((own == rival) & (one > other))
+    return lower
