@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from boxscore import ranking
+    from boxscore import charts, ranking
     from boxscore.accumulator import Accumulator
     from boxscore.anchors import label_anchors
     from boxscore.api import evaluate, read_detections, read_references
@@ -21,6 +21,7 @@ __all__ = [
     "InputError",
     "Protocol",
     "Source",
+    "charts",
     "compare",
     "evaluate",
     "label_anchors",
@@ -49,8 +50,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "ranking":
-            return import_module("boxscore.ranking")
+        if name in ("charts", "ranking"):
+            return import_module(f"boxscore.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'boxscore' has no attribute {name!r}")
         return getattr(import_module(f"boxscore.{_MODULES[name]}"), name)

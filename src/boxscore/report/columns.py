@@ -1,0 +1,34 @@
+"""The columns of a report's tables, as text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from boxscore.charts.shaping import figure, key_name
+from boxscore.protocols import Protocol
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: list[str]
+    kind: Literal["name", "text", "number", "bar", "verdict"] = "number"
+    live: str | None = None  # The count or rate that the slider writes here.
+
+
+def numbers(title: str, values: Iterable[float | None], style: str = ".3f") -> Column:
+    return Column(title, [figure(value, style) for value in values])
+
+
+def class_names(labels: Iterable[object], title: str = "Class") -> Column:
+    return Column(title, [key_name("label", label) for label in labels], "name")
+
+
+def metric_columns(summary: pl.DataFrame, protocol: Protocol) -> list[Column]:
+    """The first metric with a bar, and the others but those by size, cap or frequency, which would crowd a row."""
+    first, *others = protocol.metrics
+    plain = [metric.name for metric in others if not (metric.size or metric.cap or metric.frequency)]
+    bars = Column(first.name, [figure(value) for value in summary[first.name]], "bar")
+    return [bars, *(numbers(name, summary[name]) for name in plain)]

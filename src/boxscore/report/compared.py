@@ -1,0 +1,218 @@
+"""The report on a comparison: what got better, what got worse, and how surely."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+
+from boxscore import charts
+from boxscore.charts.intervals import interval, verdict
+from boxscore.charts.pictures import Place, picture_folder
+from boxscore.charts.shaping import DASH, figure, key_name
+from boxscore.display import printable
+from boxscore.report import gallery
+from boxscore.report.columns import Column, class_names, numbers
+from boxscore.report.page import checked_path, write_page
+from boxscore.report.single import counting_limit
+from boxscore.report.slices import telling_columns
+from boxscore.report.words import joined, without_folders
+from boxscore.tables.groups import by_names
+
+if TYPE_CHECKING:
+    from boxscore.comparison import Comparison
+    from boxscore.evaluation import Evaluation
+
+_FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
+_MOST_LISTED = 2_500
+
+
+@dataclass(frozen=True)
+class Section:
+    """A comparison's summary by some columns, with one `name` for each slice."""
+
+    title: str
+    rows: pl.DataFrame  # With the baseline's value as `before`, and a `verdict`.
+
+    @classmethod
+    def of(cls, comparison: "Comparison", by: list[str], models: dict[str, str], metric: str | None) -> Self:
+        table = comparison.summary(by).collect()
+        table = table.filter(metric=metric) if metric else table
+        keys = [
+            [key_name("label", value) for value in table[name]]
+            if name == "label"
+            else without_folders(list(table[name]))
+            for name in by
+        ]
+        names = [" · ".join(parts) for parts in zip(*keys, strict=True)] if by else table["metric"]
+        # Each slice has a row for each model and metric, the baseline's first.
+        rows = table[:, list(_FIGURES)].with_columns(
+            verdict(comparison.confidence),
+            pl.col("model").cast(pl.String).replace(models),
+            name=pl.Series(names, dtype=pl.String),
+            before=pl.when(model=next(iter(models))).then("value"),
+            slice=pl.int_range(pl.len()) // len(models) if by else pl.col("metric"),
+        )
+        title = " and ".join("class" if name == "label" else printable(name) for name in by) or "metric"
+        return cls(title, rows.with_columns(pl.col("before").first().over("slice")))
+
+    def chart(self, confidence: float) -> Any:
+        if self.title == "metric":
+            return charts.differences(self.rows.select(_FIGURES), confidence=confidence)
+        named = self.rows.select(pl.col("name").alias("label" if self.title == "class" else "slice"), *_FIGURES)
+        return charts.differences(named, confidence=confidence, most=24)
+
+    def table(self, models: list[str]) -> list[Column]:
+        rows = self.rows.filter(pl.col("model") != models[0]) if len(models) > 1 else self.rows
+        if len(rows) > _MOST_LISTED:
+            rows = rows.sort("difference", nulls_last=True, maintain_order=True).head(_MOST_LISTED)
+        names = Column(
+            self.title.capitalize() if self.title in ("class", "metric") else self.title, list(rows["name"]), "name"
+        )
+        if len(models) == 1:
+            ranges = [interval(low, high, ".3f") for low, high in rows.select("value_low", "value_high").rows()]
+            return [names, numbers(models[0], rows["value"]), Column("Interval", ranges)]
+        return [
+            names,
+            *[Column("Model", list(rows["model"]), "text")] * (len(models) > 2),
+            numbers(models[0], rows["before"]),
+            numbers(models[1] if len(models) == 2 else "Value", rows["value"]),
+            numbers("Difference", rows["difference"], "+.3f"),
+            Column("Interval", [interval(*ends) for ends in rows.select("low", "high").rows()]),
+            numbers("p", rows["p_value"]),
+            Column("Verdict", list(rows["verdict"].fill_null(DASH)), "verdict"),
+        ]
+
+
+def write_comparison(
+    comparison: "Comparison",
+    path: Place,
+    *,
+    pictures: Place | None = None,
+    threshold: float | None = None,
+    title: str | None = None,
+) -> None:
+    """Write one HTML file that opens offline.
+
+    Args:
+        comparison: What to report on. If it has no `by`, the images' columns that have few values are used.
+        path: The file to write.
+        pictures: The folder of the images' pictures, for a gallery of those that lost the most objects.
+        threshold: At which objects count as lost or gained. By default, each model's own with the best F1.
+        title: The page's heading.
+    """
+    file, folder = checked_path(path), picture_folder(pictures)
+    models = dict(zip(comparison.evaluations, without_folders(list(comparison.evaluations)), strict=True))
+    names, baseline = list(models.values()), next(iter(comparison.evaluations.values()))
+    headline, by = baseline.protocol.metrics[0].name, by_names(comparison.by)
+    slicings = [by] if by and by != ["label"] else [[column] for column in telling_columns(baseline)]
+    overall = Section.of(comparison, [], models, None)
+    sliced = [Section.of(comparison, columns, models, headline) for columns in [*slicings, ["label"]]]
+
+    drawn = {}
+    if len(models) > 1:
+        drawn = {f"by{place}": each.chart(comparison.confidence) for place, each in enumerate([overall, *sliced])}
+    if len(baseline.protocol.iou_limits) > 1:
+        tables = (
+            each.mean_average_precision().with_columns(model=pl.lit(models[name]))
+            for name, each in comparison.evaluations.items()
+        )
+        drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(tables))
+    write_page(
+        file,
+        "comparison.html",
+        drawn,
+        title=title or (f"{joined(names[1:])} against {names[0]}" if names[1:] else names[0]),
+        protocol=str(baseline.protocol),
+        totals=baseline.totals,
+        comparison=comparison,
+        cluster=joined([printable(name) for name in by_names(comparison.cluster)]),
+        notes=[_renamed(note, models) for note in comparison.notes],
+        models=names,
+        headline=headline,
+        leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],
+        sections=[overall, *sliced],
+        objects=_objects(comparison, models, threshold, folder) if len(models) > 1 else None,
+    )
+
+
+def _renamed(note: str, models: dict[str, str]) -> str:
+    name = next((name for name in models if note.startswith(f"{name}: ")), None)
+    return note if name is None else models[name] + note.removeprefix(name)
+
+
+def _lead(model: str, overall: Section, sliced: list[Section], headline: str) -> dict[str, Any]:
+    """A model's overall row, and its clear changes from the largest down."""
+    rows: list[dict[str, Any]] = [
+        row | {"where": each.title} for each in sliced for row in each.rows.filter(model=model).to_dicts()
+    ]
+    judged = sorted((row for row in rows if row["verdict"]), key=lambda row: -abs(row["difference"]))
+    by_verdict = {name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear")}
+    return {"overall": overall.rows.filter(model=model, metric=headline).row(0, named=True), **by_verdict}
+
+
+def _objects(
+    comparison: "Comparison", models: dict[str, str], threshold: float | None, folder: Path | None
+) -> dict[str, Any]:
+    """Each model's counts at its threshold, and the objects that it lost and gained."""
+    evaluations = comparison.evaluations
+    iou = counting_limit(next(iter(evaluations.values())).protocol)
+    thresholds = {
+        name: _best_threshold(each, iou) if threshold is None else threshold for name, each in evaluations.items()
+    }
+    counts = pl.concat(each.counts(thresholds[name], iou) for name, each in evaluations.items()).collect()
+    changes = comparison.changes(list(thresholds.values()), iou).select("model", "change", "image", "label")
+    tallies = {change: (pl.col("change") == change).sum() for change in ("lost", "gained")}
+    by_class = changes.group_by("model", "label").agg(**tallies).collect()
+    by_class = by_class.sort("lost", "gained", "model", "label", descending=[True, False, False, False])
+    shown = [None if math.isinf(value) else value for value in thresholds.values()]
+    found = {
+        "iou": iou,
+        "is_chosen": threshold is not None,
+        "counts": [
+            Column("Model", list(models.values()), "name"),
+            Column("Threshold", [figure(value, ".4g") for value in shown]),
+            *(numbers(name.upper(), counts[name], ",") for name in ("tp", "fp", "fn")),
+            *(numbers(name.capitalize(), counts[name]) for name in ("precision", "recall", "f1")),
+        ],
+        "classes": [
+            class_names(by_class["label"]),
+            *[Column("Model", [models[name] for name in by_class["model"]], "text")] * (len(models) > 2),
+            numbers("Lost", by_class["lost"], ","),
+            numbers("Gained", by_class["gained"], ","),
+        ],
+        "cards": [],
+    }
+    if folder:
+        by_image = changes.group_by("model", "image").agg(**tallies).filter(pl.col("lost") > 0)
+        worst = by_image.sort("lost", "gained", "model", "image", descending=[True, False, False, False])
+        found["cards"] = _pairs(
+            evaluations, models, worst.head(gallery.MOST_CARDS // 2).collect(), thresholds, iou, folder
+        )
+    return found
+
+
+def _best_threshold(evaluation: "Evaluation", iou: float) -> float:
+    best = evaluation.operating_points(by=None, iou=iou).collect()["threshold"].item()
+    return math.inf if best is None else float(best)
+
+
+def _pairs(
+    evaluations: dict[str, "Evaluation"],
+    models: dict[str, str],
+    worst: pl.DataFrame,
+    thresholds: dict[str, float],
+    iou: float,
+    folder: Path,
+) -> list[gallery.Card]:
+    """Each image twice: as the baseline sees it, and as the model that lost objects there does."""
+    baseline, images = next(iter(evaluations)), worst["image"].unique()
+    album = gallery.Album(evaluations[baseline], images, folder)
+    boxes = {name: gallery.judged_boxes(each, images, thresholds[name], iou) for name, each in evaluations.items()}
+    cards = []
+    for model, image in worst.select("model", "image").rows():
+        for name in (baseline, model):
+            counts = {kind: sum(box.kind == kind for box in boxes[name][image]) for kind in ("tp", "fp", "fn")}
+            cards.append(album.card(image, f"{models[name]}: {gallery.tally(counts)}", boxes[name][image]))
+    return cards

@@ -1,0 +1,81 @@
+"""What stands out in an evaluation, in plain words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from boxscore.charts.shaping import figure, key_name
+from boxscore.report.slices import Slices
+from boxscore.report.slider import Slider
+from boxscore.report.words import ERRORS, counted, joined
+
+_ENOUGH = 10  # Fewer references or images than this are often weakest by chance.
+
+
+class Finding(NamedTuple):
+    lead: str
+    text: str
+    section: str
+
+
+def weakest_classes(classes: pl.DataFrame, metric: str) -> Iterator[Finding]:
+    """`classes` has `label`, `references` and the metric."""
+    defined = classes.drop_nulls(metric).sort(metric, maintain_order=True)
+    common = defined.filter(pl.col("references") >= _ENOUGH)
+    ranked = common if len(common) > 1 else defined
+    named = [f"{key_name('label', label)} ({figure(value)})" for label, value in ranked.select("label", metric).rows()]
+    if len(named) < 2 or ranked[metric][0] == ranked[metric][-1]:
+        return
+    weakest = named[: min(3, max(1, len(named) // 3))]
+    among = f", of those with {_ENOUGH} references or more" if len(ranked) < len(defined) else ""
+    text = f"{metric} is lowest for {joined(weakest)}{among}. It is highest for {named[-1]}."
+    yield Finding("Weakest class" if len(weakest) == 1 else "Weakest classes", text, "classes")
+
+
+def weakest_slice(columns: Sequence[Slices], metric: str) -> Iterator[Finding]:
+    """The slice that lies farthest below the best of its column."""
+    gaps = []
+    for slices in columns:
+        sizes = slices.images or [0] * len(slices.names)
+        rows = [row for row in zip(slices.values, slices.names, sizes, strict=True) if row[0] is not None]
+        common = [row for row in rows if row[2] >= _ENOUGH]
+        rows = sorted(common if len(common) > 1 else rows)
+        if len(rows) > 1:
+            (low, name, images), (high, best, _) = rows[0], rows[-1]
+            size = f" ({counted(images, 'image')})" if images else ""
+            text = f"{metric} is {figure(low)} where {slices.title} is {name}{size}, against {figure(high)} for {best}."
+            gaps.append(((high or 0) - (low or 0), text))
+    if gaps and max(gaps)[0] > 0:
+        yield Finding("Weakest slice", max(gaps)[1], "slices")
+
+
+def costliest_error(impact: pl.DataFrame, iou: float) -> Iterator[Finding]:
+    worst = impact.filter(pl.col("gain") > 0).sort("gain", descending=True, maintain_order=True)
+    for row in worst.head(1).iter_rows(named=True):
+        text = (
+            f"{row['error'].capitalize()}: {ERRORS[row['error']]}. Fixing {'it' if row['count'] == 1 else 'all'} "
+            f"would lift mAP at IoU {iou:g} from {figure(row['ap'])} to {figure(row['ap'] + row['gain'])}."
+        )
+        yield Finding("Costliest error", text.replace("Fixing all", f"Fixing all {row['count']:,}"), "errors")
+
+
+def at_threshold(slider: Slider, is_chosen: bool) -> Iterator[Finding]:
+    counts: dict[str, Any] = slider.overall_start
+    if not counts["tp"] + counts["fp"] or not counts["tp"] + counts["fn"]:
+        return
+    where = "each class's threshold" if slider.number is None else repr(slider.number)
+    text = (
+        f"At {where}, {counts['precision']:.1%} of the accepted detections are right, "
+        f"and {counts['recall']:.1%} of the objects are found."
+    )
+    yield Finding("Your threshold" if is_chosen else "Best threshold for F1", text, "threshold")
+
+
+def nothing_to_judge(totals: dict[str, int]) -> Iterator[Finding]:
+    if not totals["references"]:
+        yield Finding(
+            "No references", "Recall and AP are undefined, and every detection is a false positive.", "classes"
+        )
+    if not totals["detections"]:
+        yield Finding("No detections", "Nothing is found, and precision is undefined.", "classes")

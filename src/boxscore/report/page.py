@@ -1,0 +1,57 @@
+"""Fill a template and write it, with its styles, scripts and charts inside."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import jinja2
+import vl_convert
+
+from boxscore.charts.pictures import Place
+from boxscore.charts.shaping import figure
+from boxscore.errors import InputError
+from boxscore.report.words import counted
+
+_VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+
+
+def checked_path(path: Place) -> Path:
+    """Refuse a place that cannot be written before the work is done."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the report a file's name, such as report.html.")
+    if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{file} exists and is not an HTML file, so the report will not replace it.")
+    return file
+
+
+def write_page(file: Path, template: str, charts: Mapping[str, alt.LayerChart | alt.FacetChart], **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("boxscore.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": figure, "counted": counted}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    static = files("boxscore.report") / "static"
+    page = environment.get_template(template).render(
+        charts={name: _specification(chart) for name, chart in charts.items()},
+        vega=vl_convert.javascript_bundle(vl_version=_VEGA_LITE),  # type: ignore[call-arg]
+        static=lambda name: (static / name).read_text(encoding="utf-8"),
+        **values,
+    )
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from None
+
+
+def _specification(chart: alt.LayerChart | alt.FacetChart) -> dict[str, Any]:
+    """The chart with its data inside and in our own look, whatever the user has set for Altair."""
+    with alt.data_transformers.enable("default"), alt.theme.enable("none"):
+        return chart.to_dict(validate=False)

@@ -1,0 +1,34 @@
+// Draw each chart at the width of its place, and again when that changes.
+
+const specifications = JSON.parse(document.getElementById("charts").textContent);
+const views = {};
+
+async function drawChart(name) {
+  const place = document.querySelector(`[data-chart="${name}"]`);
+  const specification = specifications[name];
+  // A heat map has a natural size. Other charts fill their place.
+  const isGrid = specification.layer[0].mark.type === "rect";
+  const width = Math.min(place.clientWidth, isGrid ? specification.width + 150 : Infinity);
+  const fitted = { ...specification, width, autosize: { type: "fit-x", contains: "padding" }, padding: 2 };
+  const options = { renderer: "svg", actions: false, config: { font: getComputedStyle(place).fontFamily } };
+  views[name]?.finalize();
+  views[name] = (await vegaEmbed(place.firstElementChild, fitted, options)).view;
+  place.dataset.drawn = "";
+}
+
+const drawing = {};
+
+// One drawing at a time for each chart, so that a slow one cannot land on top of a later one.
+function redraw(name) {
+  drawing[name] = (drawing[name] ?? Promise.resolve()).then(() => drawChart(name)).catch(console.error);
+}
+
+for (const place of document.querySelectorAll("[data-chart]")) {
+  place.append(document.createElement("div"));
+  let drawnWidth = 0;
+  new ResizeObserver(() => {
+    if (place.clientWidth === drawnWidth) return;
+    drawnWidth = place.clientWidth;
+    redraw(place.dataset.chart);
+  }).observe(place);
+}
