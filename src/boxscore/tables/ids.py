@@ -20,27 +20,24 @@ class Coded:
     """A column of ids as its distinct values, and for each row a code that stands for one of them."""
 
     distinct: pl.Series
-    _slots: Integers  # The code of each distinct value, rising.
+    _slots: Integers  # The code of each distinct value.
     _codes: Integers
 
     @classmethod
     def of(cls, ids: pl.Series) -> Self:
-        if len(ids) and ids.dtype in (pl.Int64, pl.Int32, pl.UInt32, pl.Int16, pl.UInt16):
-            values = ids.to_numpy()
-            # Small integers are their own codes, and marking a table is several times faster than hashing.
-            if values.min() >= 0 and (highest := int(values.max())) < 4 * len(ids) + 1_000_000:
-                present = np.zeros(highest + 1, dtype=bool)
-                present[values] = True
-                slots = np.flatnonzero(present)
-                return cls(pl.Series(slots.astype(values.dtype)), slots, values)
+        if (values := _small_integers(ids)) is not None:
+            present = np.zeros(int(values.max()) + 1, dtype=bool)
+            present[values] = True
+            slots = np.flatnonzero(present)
+            return cls(pl.Series(slots.astype(values.dtype)), slots, values)
         ids = ids if ids.dtype.is_numeric() else ids.cast(pl.String)
-        table = ids.to_frame("id").lazy()
-        distinct = table.unique().sort("id").collect()
-        coded = table.join(distinct.lazy().with_row_index(), on="id", how="left", maintain_order="left")
-        return cls(distinct["id"], np.arange(len(distinct)), coded.select("index").collect()["index"].to_numpy())
+        codes = _first_rows(ids)
+        firsts = np.flatnonzero(codes == np.arange(len(codes), dtype=codes.dtype))
+        order = (distinct := ids.gather(firsts)).arg_sort()
+        return cls(distinct.gather(order).alias("id"), firsts.take(order.to_numpy()), codes)
 
     def at(self, row: int) -> object:
-        return self.distinct[int(np.searchsorted(self._slots, self._codes[row]))]
+        return self.distinct[int(np.argmax(self._slots == self._codes[row]))]
 
     def partners(self, other: pl.Series) -> pl.Series | None:
         """The other column's value beside each distinct id, if the two go one to one."""
@@ -50,9 +47,22 @@ class Coded:
 
     def spread(self, values: Integers) -> Integers:
         """Give each row the value of its id. `values` lies beside `distinct`."""
-        table = np.empty(int(self._slots[-1]) + 1 if len(self._slots) else 0, dtype=np.uint32)
+        table = np.empty(int(self._slots.max(initial=0)) + 1, dtype=np.uint32)
         table[self._slots] = values
         return table.take(self._codes)
+
+
+def _small_integers(ids: pl.Series) -> Integers | None:
+    """Small integers are their own codes, and marking a table is several times faster than hashing."""
+    if not len(ids) or ids.dtype not in (pl.Int64, pl.Int32, pl.UInt32, pl.Int16, pl.UInt16):
+        return None
+    values = ids.to_numpy()
+    return values if values.min() >= 0 and values.max() < 4 * len(ids) + 1_000_000 else None
+
+
+def _first_rows(ids: pl.Series) -> Integers:
+    """Give each row the first row with its id. That hashes the ids once, where a join does twice."""
+    return ids.to_frame("id").with_row_index().select(pl.col("index").first().over("id")).to_series().to_numpy()
 
 
 def spelled(ids: pl.Series) -> pl.Series:
@@ -97,11 +107,12 @@ def positions(wanted: pl.Series, known: pl.Series) -> Integers:
     """Return where each wanted id stands among the known ones: `UNKNOWN` if nowhere, or in two places."""
     if not (wanted.dtype == known.dtype and known.dtype.is_integer()) or wanted.has_nulls() or known.has_nulls():
         wanted, known = spelled(wanted).fill_null("\0wanted"), spelled(known).fill_null("\0known")
-    coded = Coded.of(known.clone().append(wanted))
-    known_codes, wanted_codes = np.split(coded.spread(np.arange(len(coded.distinct))), [len(known)])
-    place = np.full(len(coded.distinct), UNKNOWN)
-    place[known_codes] = np.arange(len(known))
-    place[np.bincount(known_codes, minlength=len(place)) > 1] = UNKNOWN
+    both = known.clone().append(wanted)
+    codes = _first_rows(both) if (values := _small_integers(both)) is None else values
+    known_codes, wanted_codes = np.split(codes, [len(known)])
+    place, rows = np.full(int(codes.max(initial=0)) + 1, UNKNOWN), np.arange(len(known))
+    place[known_codes] = rows
+    place[known_codes[place.take(known_codes) != rows]] = UNKNOWN
     return place.take(wanted_codes)
 
 
