@@ -126,6 +126,15 @@ def yolo_polygons(folder, rows):
     return files_by_image(folder, rows, line)
 
 
+def yolo_poses(folder, rows):
+    def line(label, x, y, w, h, *score):
+        points = [part for share in (0.1, 0.4, 0.9) for part in ((x + w * share) / WIDTH, (y + h * share) / HEIGHT)]
+        return CLASSES.index(label), (x + w / 2) / WIDTH, (y + h / 2) / HEIGHT, w / WIDTH, h / HEIGHT, *points, *score
+
+    write(folder / "classes.txt", "\n".join(CLASSES))
+    return files_by_image(folder, rows, line)
+
+
 def voc(folder, rows):
     part = "<part><name>horn</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
     for name in IMAGES:

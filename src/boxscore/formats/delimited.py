@@ -10,7 +10,7 @@ import polars as pl
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import SPELLINGS, find_column, holds_ids, is_known
 from boxscore.formats.source import FILE, LINE, Source, Units
-from boxscore.formats.text import read_text, typed
+from boxscore.formats.text import read_text, trimmed, typed
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
@@ -34,8 +34,7 @@ def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None, *, of
     """Read files that have a header row, or else the given columns."""
     tables, separators = zip(*(_read_one(Path(path), columns, of_boxes) for path in paths), strict=True)
     table = pl.concat(tables, how="diagonal")
-    ids = [FILE, *filter(holds_ids, table.columns)]
-    return typed(table, ids, decimal_comma=";" in separators)
+    return typed(table, list(filter(holds_ids, table.columns)), decimal_comma=";" in separators)
 
 
 def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tuple[pl.DataFrame, str]:
@@ -65,19 +64,34 @@ def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tupl
         cells = pl.read_csv(body.encode(), separator=separator, schema=slots, truncate_ragged_lines=True)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} is cut off or has an unclosed quote: {str(error).splitlines()[0][:200]}") from None
-    cells = cells.select(pl.all().str.strip_chars().replace("", None)).with_row_index(LINE, offset=number + 2)
-    *used, spare = slots
-    if len(long := cells.drop_nulls(spare)) and "..." not in names:
-        raise InputError(f"{path}, line {long[LINE][0]}: more fields than the {len(names)} columns {listing(names)}.")
+    *used, spare = cells
+    first_line = number + 2
+    if "..." not in names and len(long := trimmed(spare).is_not_null().arg_true()):
+        raise InputError(
+            f"{path}, line {first_line + long[0]}: more fields than the {len(names)} columns {listing(names)}."
+        )
     kept = {
-        slot: name
-        for place, (slot, name) in enumerate(zip(used, names, strict=True))
+        name: column
+        for place, (column, name) in enumerate(zip(used, names, strict=True))
         if name not in ("", "_", "...", FILE, LINE, *names[:place])
     }
-    is_blank = pl.all_horizontal(pl.col(list(kept)).is_null())
-    is_header = pl.all_horizontal(pl.col(slot).eq_missing(name) for slot, name in kept.items())
-    table = cells.remove(is_blank | is_header).select(*kept, LINE).rename(kept)
+    table = pl.DataFrame(kept, height=len(cells)).with_row_index(LINE, offset=first_line)
+    if len(fillers := _fillers(kept, len(cells))):
+        table = table.remove(pl.row_index().is_in(fillers.implode()))
     return table.with_columns(pl.lit(str(path)).alias(FILE)), separator
+
+
+def _fillers(columns: dict[str, pl.Series], height: int) -> pl.Series:
+    """The rows that are blank or repeat the header. The first column mostly rules out all of them."""
+    rows = pl.int_range(height, dtype=pl.UInt32, eager=True)
+    is_blank = is_header = pl.repeat(True, height, eager=True)
+    for name, column in columns.items():
+        if not len(rows):
+            break
+        cells = trimmed(column.gather(rows) if len(rows) < height else column)
+        is_blank, is_header = is_blank & cells.is_null(), is_header & cells.eq_missing(name)
+        rows, is_blank, is_header = (each.filter(is_blank | is_header) for each in (rows, is_blank, is_header))
+    return rows
 
 
 def _likeness_to_header(cells: list[str]) -> int:

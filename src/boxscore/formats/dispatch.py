@@ -9,6 +9,7 @@ import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.coco import read_coco, read_json_lines
+from boxscore.formats.cvat import read_cvat
 from boxscore.formats.data_yaml import class_names, load_yaml, validation_files
 from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
@@ -18,8 +19,9 @@ from boxscore.formats.layouts import evened_out
 from boxscore.formats.lists import read_classes
 from boxscore.formats.pictures import read_pictures
 from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
+from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
-from boxscore.formats.xml import read_xml
+from boxscore.formats.xml_files import read_document
 from boxscore.formats.yolo import read_yolo
 
 
@@ -62,7 +64,8 @@ def _read_path(
         case "csv":
             return read_delimited(paths, origin, columns)
         case "xml":
-            return read_xml(paths, origin)
+            is_cvat = len(paths) == 1 and (document := read_document(paths[0])).root == b"annotations"
+            return read_cvat(document) if is_cvat else read_voc(paths, origin)
         case "data-yaml":
             return _read_data_yaml(path, role)
     if columns:

@@ -77,4 +77,4 @@ def lay_out(lines: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     refuse_lines(lines, broken, f"expected the {len(names)} fields {','.join(names)}")
     picked.pop("_", None)
     table = lines.select(FILE_INDEX, FILE, LINE, *flags, **picked)
-    return typed(table, [FILE, *filter(holds_ids, picked)])
+    return typed(table, list(filter(holds_ids, picked)))

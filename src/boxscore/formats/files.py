@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 
 from boxscore.errors import InputError, listing
@@ -79,14 +80,14 @@ def find_files(path: Path, named_format: str | None) -> tuple[list[str], str]:
 def files_in(folder: Path, suffixes: Collection[str] | None) -> list[str]:
     """The files of a folder and its partitions. Other sub-folders may be splits: neither read nor passed over."""
     files: list[str] = []
-    nested = []
+    nested, endings = [], tuple(suffixes or ())
     for root, folders, names in os.walk(folder, onerror=_raise):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        found = [name for name in names if not _NOT_BOXES.match(name)]
-        found = found if suffixes is None else [name for name in found if name[name.rfind(".") :].lower() in suffixes]
+        found = list(filterfalse(_NOT_BOXES.match, names))
+        found = found if suffixes is None else [name for name in found if name.lower().endswith(endings)]
         is_partition = all("=" in part for part in Path(root).relative_to(folder).parts)
         if root == str(folder) or (is_partition and all(format_of(name) == "parquet" for name in found)):
-            files += sorted(root + os.sep + name for name in found)
+            files += map((root + os.sep).__add__, sorted(found))
         elif found and (not files or Path(found[0]).suffix == Path(files[0]).suffix):
             nested.append(Path(root) / f"*{Path(found[0]).suffix}")
     if nested:

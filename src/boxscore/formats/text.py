@@ -3,20 +3,33 @@
 import json
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from boxscore.arrays import together
 from boxscore.errors import InputError
 from boxscore.formats.columns import holds_names
+from boxscore.formats.source import FILE
 
+_FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_FIRST_BYTES = 1 << 16
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:SEPARATOR\d{3})+(?:POINT\d*)?$"
 _NUMBER_LIKE = r"^[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?\s?%?$"
 
 
 def read_bytes(path: str | Path) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each of a million files is slow)
-        return file.readall()
+    """A file object would take half as long again over each of many small files."""
+    file, chunks, size = os.open(path, _FOR_READING), [], _FIRST_BYTES
+    try:
+        while chunk := os.read(file, size):
+            chunks.append(chunk)
+            if len(chunk) == size:
+                size = max(size, os.fstat(file).st_size)
+    finally:
+        os.close(file)
+    return b"".join(chunks)
 
 
 def read_text(path: str | Path) -> str:
@@ -37,44 +50,70 @@ def stems(paths: Sequence[str]) -> pl.Series:
     return names.str.replace_all(os.sep, "/", literal=True)
 
 
+def trimmed(text: pl.Series) -> pl.Series:
+    """Strip the spaces around text, and make what is then empty null."""
+    text = text.str.strip_chars()
+    return text.replace("", None) if (text == "").any() else text
+
+
+def _parsed(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """Return the text as numbers, if all of it is. Mostly the first value tells that it is not."""
+    if len(text) and text[0] is not None and text.head(1).cast(dtype, strict=False).has_nulls():
+        return None
+    numbers = text.cast(dtype, strict=False)
+    return numbers if numbers.null_count() == text.null_count() else None
+
+
 def as_integers(text: pl.Series) -> pl.Series:
     """Return text as integers if that loses nothing, or else unchanged."""
-    numbers = text.cast(pl.Int64, strict=False)
-    same = numbers.null_count() == text.null_count() and numbers.cast(pl.String).equals(text)
-    return numbers if same else text
+    if text.dtype != pl.String or (numbers := _parsed(text, pl.Int64)) is None:
+        return text
+    signed_or_padded = text.filter((text < "1") & (text != "0"))
+    return text if len(signed_or_padded) and signed_or_padded.str.contains(r"^(?:[+0]|-0)").any() else numbers
 
 
 def typed(table: pl.DataFrame, ids: Collection[str], decimal_comma: bool = False) -> pl.DataFrame:
-    """Give each column of text its type. `ids` become integers only if that loses nothing: 007 stays text.
+    """Trim each column of text and give it its type. `ids` become integers only if that loses nothing: 007 stays text.
 
     A file's numbers share one convention, so 1,234 is read by the file's other numbers, and failing those by
     `decimal_comma`. Where nothing settles it, it stays text, and is refused if it is needed.
     """
-    text = [column for column in table if column.dtype == pl.String]
-    plain = table.select(pl.col(pl.String).cast(pl.Float64, strict=False))
-    numbers = {c.name: plain[c.name] for c in text if plain[c.name].null_count() == c.null_count()}
-    local = [c for c in text if c.name not in (*numbers, *ids) and c.str.contains(_NUMBER_LIKE).all()]
-    if local:
-        candidates = [*local, *(table[name] for name in numbers if name not in ids)]
-        decimal_comma = decimal_comma and any(column.str.contains(",", literal=True).any() for column in local)
-        read = _local_numbers(candidates, decimal_comma)
+    columns = table.to_dict()
+    jobs = [partial(_read, each, each.name in ids) for each in table if each.dtype == pl.String and each.name != FILE]
+    read = together(len(table) * len(jobs), *jobs) if jobs else []
+    columns |= {text.name: text if numbers is None else _unless_ids(numbers, text) for text, numbers in read}
+    free = [(text, numbers) for text, numbers in read if text.name not in ids and not holds_names(text.name)]
+    if local := [text for text, numbers in free if numbers is None and _look_like_numbers(text)]:
+        plain = [text for text, numbers in free if numbers is not None and numbers.dtype.is_float()]
+        decimal_comma = decimal_comma and any(text.str.contains(",", literal=True).any() for text in local)
+        found = _local_numbers([*local, *plain], decimal_comma)
         # Only a spreadsheet that writes decimal commas turns 1234 into 1.234, which looks plain.
-        numbers = numbers | read if decimal_comma else read | numbers
-    columns = []
-    for column in text:
-        number = numbers.get(column.name)
-        if holds_names(column.name):
-            continue
-        if column.name in ids or number is None:
-            columns.append(as_integers(column))
-        elif (number == number.round()).all():  # Whole numbers may be ids too: too long for a float, or with zeros.
-            whole = as_integers(column)
-            columns.append(
-                number if whole.dtype == pl.String and not column.str.contains(r"^(0\d+|\d{16,})$").any() else whole
-            )
-        else:
-            columns.append(number)
-    return table.with_columns(columns)
+        changed = [*local, *plain] if decimal_comma else local
+        columns |= {text.name: _unless_ids(found[text.name], text) for text in changed if text.name in found}
+    return pl.DataFrame(columns)
+
+
+def _read(text: pl.Series, is_id: bool) -> tuple[pl.Series, pl.Series | None]:
+    """Return the trimmed text, and its numbers if it is plain numbers. What parses has nothing to trim."""
+
+    def numbers(text: pl.Series) -> pl.Series | None:
+        if holds_names(text.name):
+            return None
+        return whole if (whole := as_integers(text)) is not text else None if is_id else _parsed(text, pl.Float64)
+
+    if (found := numbers(text)) is not None:
+        return text, found
+    return (text := trimmed(text)), numbers(text)
+
+
+def _look_like_numbers(text: pl.Series) -> bool:
+    return all(some.str.contains(_NUMBER_LIKE).all() for some in (text.head(1), text))
+
+
+def _unless_ids(numbers: pl.Series, text: pl.Series) -> pl.Series:
+    """Whole numbers may be ids too: too long for a float, or with zeros."""
+    are_whole = numbers.dtype.is_float() and (numbers == numbers.round()).all()
+    return text if are_whole and text.str.contains(r"^(0\d+|\d{16,})$").any() else numbers
 
 
 def _local_numbers(columns: list[pl.Series], decimal_comma: bool) -> dict[str, pl.Series]:
