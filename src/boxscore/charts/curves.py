@@ -52,12 +52,13 @@ def sweep(table: Table) -> theme.Chart:
     points = points.with_columns(**{f"{rate}_text": figures(points[rate]) for rate in _SWEPT.values()})
 
     x = alt.X("threshold:Q", scale=alt.Scale(zero=False), axis=theme.axis("Threshold"))
+    # A row's counts hold from its threshold down to the next score. Many small steps would only look ragged.
+    is_dense = len(points) > 50 * points["curve"].n_unique()
     lines = (
         alt.Chart()
         .transform_calculate(**{name: f"datum.{rate}" for name, rate in _SWEPT.items()})
         .transform_fold(list(_SWEPT), ["rate", "value"])
-        # A row's counts hold from its threshold down to the next score.
-        .mark_line(interpolate="step-before", strokeWidth=2, strokeJoin="round")
+        .mark_line(interpolate="linear" if is_dense else "step-before", strokeWidth=2, strokeJoin="round")
         .encode(
             x=x,
             y=alt.Y("value:Q", scale=theme.unit_scale(), axis=theme.axis(None)),

@@ -81,7 +81,7 @@ def confusion(table: Table) -> theme.Chart:
     layers = _cells(x, y, theme.tooltips(Reference="row", Detected_as="column", Count="exact"), narrowest=20)
     side = min(44 * len(order), 460)
     chart = theme.framed(layers, cells, "Confusion", [shared, note, panel_note], width=side, height=side * 0.75)
-    return theme.in_panels(chart)
+    return theme.in_panels(chart.properties(view=alt.ViewBackground(fill="#fafbfc", stroke=None)))
 
 
 def _most_confused(cells: pl.DataFrame, order: list[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Draw any number of curves so that they can be told apart."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import altair as alt
@@ -23,14 +22,15 @@ def draw_lines(
     merit: pl.Expr,
     title: str,
     steps: Literal["step-before", "step-after"] | None,
-    notes: Sequence[str | None] = (),
 ) -> theme.Chart:
     """`points` has `curve`, the keys and the figures, in drawing order, and perhaps an `ap` to put in the legend.
 
     `shown` gives the tooltip's columns by title. `merit` ranks the curves when there are too many to colour.
     """
-    notes = [*notes, keyed.shared(points)]
+    shared = keyed.shared(points)
     points, note = _named(keyed, points)
+    has_aps = "ap" in points.columns and points["ap"].count() and points["panel"].n_unique() == 1
+    subtitle = " · ".join(filter(None, [shared, "AP of each curve in brackets" if has_aps else None]))
     is_crowd = points["series"].n_unique() > len(theme.PALETTE)
     if is_crowd:
         points, coloured, note = _spread(points, merit)
@@ -51,7 +51,7 @@ def draw_lines(
     named = theme.tooltips(Curve="name") if keyed.titles else []
     tips = [alt.Tooltip(f"{column}:Q", title=name, format=".4~g") for name, column in shown.items()]
     layers.append(curve.mark_circle(size=120, opacity=0, aria=False).encode(tooltip=[*named, *tips]))
-    return theme.in_panels(theme.framed(layers, points, title, [*notes, note]))
+    return theme.in_panels(theme.framed(layers, points, title, [subtitle, note]))
 
 
 def _named(keyed: Keyed, points: pl.DataFrame) -> tuple[pl.DataFrame, str | None]:
@@ -66,8 +66,9 @@ def _named(keyed: Keyed, points: pl.DataFrame) -> tuple[pl.DataFrame, str | None
         {"name": keyed.row_names(curves), "series": keyed.names(curves, others), "panel": keyed.names(curves, classes)}
     )
     if "ap" in curves.columns:
-        aps = pl.Series(["" if ap is None else f"(AP {figure(ap)})" for ap in curves["ap"]], dtype=pl.String)
+        aps = pl.Series(["" if ap is None else f"({figure(ap)})" for ap in curves["ap"]], dtype=pl.String)
         noted = ["name"] if classes else ["name", "series"]
+        names = names.with_columns(series=pl.col("series" if others else "name"))
         names = names.with_columns((pl.col(noted) + " " + aps).str.strip_chars(" "))
     points = points.join(names.with_columns(curves["curve"]), on="curve", maintain_order="left")
     return first_names(points, "panel", min(MOST_PANELS, MOST_CURVES // series), "classes")

@@ -20,10 +20,8 @@ def calibration(table: Table) -> theme.Chart:
     bins = within_budget(bins.with_columns(curve=pl.col("panel")), MOST_POINTS)
 
     x = alt.X("score:Q", scale=theme.unit_scale(), axis=theme.axis("Mean score"))
-    ideal = alt.Chart().mark_rule(color=theme.FAINT, strokeDash=[4, 4], aria=False)
-    ideal = ideal.transform_aggregate(bins="count()").encode(
-        x=alt.datum(0), y=alt.datum(0), x2=alt.datum(1), y2=alt.datum(1)
-    )
+    ideal = alt.Chart().transform_aggregate(bins="count()")
+    ideal = ideal.mark_rule(x=0, y="height", x2="width", y2=0, color=theme.MUTED, strokeDash=[4, 4], aria=False)
     rates = (
         alt.Chart()
         .transform_calculate(**{name: f"datum.{column}" for name, column in _DRAWN.items()})

@@ -25,7 +25,7 @@ FIGURE = ".3f"
 def axis(title: str | None, **changes: Any) -> alt.Axis:
     style: dict[str, Any] = {"domain": False, "ticks": False, "gridColor": GRID, "labelPadding": 6, "tickCount": 5}
     style |= {"labelColor": MUTED, "labelFontSize": 11, "titleColor": MUTED, "titleFontSize": 12, "titlePadding": 8}
-    return alt.Axis(title=title, **style | {"titleFontWeight": "normal"} | changes)
+    return alt.Axis(title=title, titleFontWeight="normal", **style | changes)
 
 
 def name_axis(title: str | None = None, **changes: Any) -> alt.Axis:

@@ -16,10 +16,11 @@ class Column:
     cells: list[str]
     kind: Literal["name", "text", "number", "bar", "verdict"] = "number"
     live: str | None = None  # The count or rate that the slider writes here.
+    is_minor: bool = False  # Left out on a phone.
 
 
-def numbers(title: str, values: Iterable[float | None], style: str = ".3f") -> Column:
-    return Column(title, [figure(value, style) for value in values])
+def numbers(title: str, values: Iterable[float | None], style: str = ".3f", *, is_minor: bool = False) -> Column:
+    return Column(title, [figure(value, style) for value in values], is_minor=is_minor)
 
 
 def class_names(labels: Iterable[object], title: str = "Class") -> Column:
@@ -31,4 +32,4 @@ def metric_columns(summary: pl.DataFrame, protocol: Protocol) -> list[Column]:
     first, *others = protocol.metrics
     plain = [metric.name for metric in others if not (metric.size or metric.cap or metric.frequency)]
     bars = Column(first.name, [figure(value) for value in summary[first.name]], "bar")
-    return [bars, *(numbers(name, summary[name]) for name in plain)]
+    return [bars, *(numbers(name, summary[name], is_minor=True) for name in plain)]

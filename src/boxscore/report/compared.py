@@ -76,8 +76,8 @@ class Section:
         return [
             names,
             *[Column("Model", list(rows["model"]), "text")] * (len(models) > 2),
-            numbers(models[0], rows["before"]),
-            numbers(models[1] if len(models) == 2 else "Value", rows["value"]),
+            numbers(models[0], rows["before"], is_minor=True),
+            numbers(models[1] if len(models) == 2 else "Value", rows["value"], is_minor=True),
             numbers("Difference", rows["difference"], "+.3f"),
             Column("Interval", [interval(*ends) for ends in rows.select("low", "high").rows()]),
             numbers("p", rows["p_value"]),
@@ -172,7 +172,7 @@ def _objects(
         "is_chosen": threshold is not None,
         "counts": [
             Column("Model", list(models.values()), "name"),
-            Column("Threshold", [figure(value, ".4g") for value in shown]),
+            Column("Threshold", [figure(value, ".6g") for value in shown]),
             *(numbers(name.upper(), counts[name], ",") for name in ("tp", "fp", "fn")),
             *(numbers(name.capitalize(), counts[name]) for name in ("precision", "recall", "f1")),
         ],

@@ -53,11 +53,12 @@ def weakest_slice(columns: Sequence[Slices], metric: str) -> Iterator[Finding]:
 def costliest_error(impact: pl.DataFrame, iou: float) -> Iterator[Finding]:
     worst = impact.filter(pl.col("gain") > 0).sort("gain", descending=True, maintain_order=True)
     for row in worst.head(1).iter_rows(named=True):
+        which = "the one" if row["count"] == 1 else f"all {row['count']:,}"
         text = (
-            f"{row['error'].capitalize()}: {ERRORS[row['error']]}. Fixing {'it' if row['count'] == 1 else 'all'} "
+            f"{row['error'].capitalize()}: {ERRORS[row['error']]}. Fixing {which} "
             f"would lift mAP at IoU {iou:g} from {figure(row['ap'])} to {figure(row['ap'] + row['gain'])}."
         )
-        yield Finding("Costliest error", text.replace("Fixing all", f"Fixing all {row['count']:,}"), "errors")
+        yield Finding("Costliest error", text, "errors")
 
 
 def at_threshold(slider: Slider, is_chosen: bool) -> Iterator[Finding]:

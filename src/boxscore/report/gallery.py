@@ -118,9 +118,9 @@ def suspect_cards(evaluation: "Evaluation", suspects: pl.DataFrame, folder: Path
 def suspicion(row: Mapping[str, Any]) -> str:
     label, seen = key_name("label", row["label"]), key_name("label", _seen(row))
     return {
-        "wrong_label": f"Labelled {label}, but looks like {seen}",
-        "missing": f"Looks like {seen}, but has no label",
-        "repeated": f"Labelled {label} twice",
+        "wrong_label": f"Labelled “{label}”, but detected as “{seen}”",
+        "missing": f"Detected as “{seen}”, but not labelled",
+        "repeated": f"Labelled “{label}” twice",
     }[row["suspicion"]]
 
 

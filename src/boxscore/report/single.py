@@ -61,12 +61,13 @@ def write_report(
     classes = references.join(evaluation.summary("label").collect(), on="label", how="left", maintain_order="left")
     aps = evaluation.average_precision().collect()
     impact = evaluation.error_impact(iou).collect()
+    confusion = evaluation.confusion(slider.threshold, iou).collect()
 
     drawn = {
         "pr_curve": charts.pr_curve(curves.with_columns(iou=iou), ap=aps),
         "sweep": _with_marker(charts.sweep(slider.overall)),
         "error_impact": charts.error_impact(impact),
-        "confusion": charts.confusion(evaluation.confusion(slider.threshold, iou)),
+        "confusion": charts.confusion(confusion),
     }
     if len(protocol.iou_limits) > 1:
         drawn["mean_average_precision"] = charts.mean_average_precision(evaluation.mean_average_precision())
@@ -99,12 +100,13 @@ def write_report(
         live=_live_columns(pl.DataFrame([slider.overall_start])),
         classes=[
             class_names(classes["label"]),
-            numbers("References", classes["references"], ","),
+            numbers("References", classes["references"], ",", is_minor=True),
             *metric_columns(classes, protocol),
             *_live_columns(slider.start),
         ],
         slices=slices,
         errors=_error_columns(impact),
+        mix_ups=_mix_ups(confusion),
         calibration=calibration,
         floor=_PRECISION_FLOOR,
         recommended=_recommended(evaluation, iou),
@@ -160,6 +162,13 @@ def _error_columns(impact: pl.DataFrame) -> list[Column]:
     ]
 
 
+def _mix_ups(confusion: pl.DataFrame) -> list[Column]:
+    wrong = confusion.filter(pl.col("reference_label") != pl.col("detection_label"))
+    rows = wrong.sort("count", descending=True, maintain_order=True).head(10)
+    taken_for = Column("Detected as", class_names(rows["detection_label"]).cells, "text")
+    return [class_names(rows["reference_label"], "Reference"), taken_for, numbers("Count", rows["count"], ",")]
+
+
 def _recommended(evaluation: "Evaluation", iou: float) -> list[Column]:
     best = evaluation.operating_points(iou=iou).collect()
     safe = evaluation.operating_points(min_precision=_PRECISION_FLOOR, iou=iou).collect()
@@ -178,7 +187,7 @@ def _recommended(evaluation: "Evaluation", iou: float) -> list[Column]:
 
 
 def _threshold(value: float | None, reason: str | None) -> str:
-    return (reason or "").replace("_", " ") if value is None else f"{value:.4g}"
+    return (reason or "").replace("_", " ") if value is None else f"{value:.6g}"
 
 
 def _images(evaluation: "Evaluation", threshold: Threshold, iou: float, folder: Path | None) -> dict[str, Any]:

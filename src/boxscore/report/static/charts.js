@@ -10,7 +10,8 @@ async function drawChart(name) {
   const isGrid = specification.layer[0].mark.type === "rect";
   const width = Math.min(place.clientWidth, isGrid ? specification.width + 150 : Infinity);
   const fitted = { ...specification, width, autosize: { type: "fit-x", contains: "padding" }, padding: 2 };
-  const options = { renderer: "svg", actions: false, config: { font: getComputedStyle(place).fontFamily } };
+  const config = { font: getComputedStyle(place).fontFamily, view: { discreteWidth: width } };
+  const options = { renderer: "svg", actions: false, config };
   views[name]?.finalize();
   views[name] = (await vegaEmbed(place.firstElementChild, fitted, options)).view;
   place.dataset.drawn = "";
