@@ -8,7 +8,8 @@ import yard
 from conftest import WATERMELONS, exactly
 
 import boxscore as bs
-from boxscore import cli
+from boxscore.cli.compare import compare
+from boxscore.cli.inputs import Inputs, Rules
 
 
 def test_the_summary_names_its_protocol_and_lists_the_classes(command):
@@ -77,8 +78,11 @@ def test_the_process_reports_bad_input_without_a_traceback():
 
 
 def test_each_option_is_a_keyword_in_python():
-    options = set(inspect.signature(cli.evaluate).parameters) - {"threshold", "by", "json", "save"}
-    assert options == set(inspect.signature(bs.evaluate).parameters) - {"sizes"}
+    def keywords(*functions):
+        return {name for function in functions for name in inspect.signature(function).parameters}
+
+    assert keywords(Rules, Inputs) == keywords(bs.evaluate) - {"references", "detections", "sizes"}
+    assert keywords(compare) - {"paths", "rules", "outputs", "inputs"} <= keywords(bs.compare, bs.Comparison.gate)
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")

@@ -1,17 +1,22 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from boxscore import display, gates
-from boxscore.comparing import Bootstrap, Models, Thresholds, changes, differences, layout
+from boxscore.comparing import Bootstrap, EachThreshold, Models, changes, differences, layout
 from boxscore.comparing.inference import FEWEST_CLUSTERS
 from boxscore.errors import InputError
 from boxscore.evaluation import Evaluation
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By, by_names, refuse_clash
+
+if TYPE_CHECKING:
+    from boxscore.charts import ComparisonPlots
 
 
 def compare(
@@ -94,7 +99,7 @@ class Comparison:
         """
         return self._summary(self.by if by is None else by_names(by)).lazy()
 
-    def changes(self, threshold: Thresholds, iou: float = 0.5) -> pl.LazyFrame:
+    def changes(self, threshold: EachThreshold, iou: float = 0.5) -> pl.LazyFrame:
         """One row for each reference that a model has lost or gained, by model and then in input order.
 
         The columns are `model`, `change` (lost or gained), `image`, `label`, `reference` (the baseline's input
@@ -118,6 +123,29 @@ class Comparison:
         refuse_clash(self.by, ["max_drop", "overall", "passed", "reason"])
         sliced = self._summary(self.by) if self.by else None
         return gates.drops(self._summary([]), sliced, self.baseline, limits, self.confidence)
+
+    @property
+    def plot(self) -> "ComparisonPlots":
+        """Altair charts of the comparison."""
+        from boxscore.charts import ComparisonPlots
+
+        return ComparisonPlots(self)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        pictures: str | os.PathLike[str] | None = None,
+        *,
+        threshold: float | None = None,
+        title: str | None = None,
+    ) -> None:
+        """Write one HTML file that opens offline.
+
+        `pictures` is the folder of the images' files, and `threshold` the score at which changes are shown.
+        """
+        from boxscore.report import write_comparison
+
+        write_comparison(self, path, pictures=pictures, threshold=threshold, title=title)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

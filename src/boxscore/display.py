@@ -30,6 +30,11 @@ def shown(value: object) -> str:
     return f"{value:,}" if type(value) is int else printable(str(value))
 
 
+def shown_key(value: object) -> str:
+    """A key is shown as it is, not rounded or grouped like a figure."""
+    return shown(None if value is None else str(value))
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
@@ -72,7 +77,7 @@ def as_markdown(sections: Sequence[Section]) -> str:
     for title, table, keys, notes in sections:
         blocks += [f"#### {_markdown_sentence(title)}"] if title else []
         blocks += [] if table is None else [_markdown_table(table, keys)]
-        blocks += [f"Note: {_markdown_sentence(note)}" for note in notes]
+        blocks += ["\n".join(f"- {_markdown_sentence(note)}" for note in notes)] if notes else []
     return "\n\n".join(blocks)
 
 
@@ -97,7 +102,8 @@ def _markdown_table(table: pl.DataFrame, keys: int) -> str:
 
 
 def _markdown_sentence(text: str) -> str:
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code_span(word) for word in printable(text).split(" "))
+    words = [word if _PLAIN_WORD.fullmatch(word) else _code_span(word) for word in printable(text).split()]
+    return re.sub(r"^(-|\d+[.)])(?= )", r"`\1`", " ".join(words))  # Such a start would open a list.
 
 
 def _code_span(text: str) -> str:
@@ -107,11 +113,8 @@ def _code_span(text: str) -> str:
 
 
 def _cells(table: pl.DataFrame, keys: int) -> list[list[str]]:
-    """By column, with the name first. Keys are shown as they are, not rounded or grouped like figures."""
+    """By column, with the name first."""
     return [
-        [
-            printable(column.name),
-            *(shown(str(value) if place < keys and value is not None else value) for value in column),
-        ]
+        [printable(column.name), *map(shown_key if place < keys else shown, column)]
         for place, column in enumerate(table)
     ]

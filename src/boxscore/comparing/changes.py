@@ -9,13 +9,13 @@ import polars as pl
 from boxscore.comparing.models import Model, Models
 from boxscore.errors import InputError, listing
 from boxscore.matching import Scope
-from boxscore.metrics.thresholds import Threshold, accepted
+from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.tables.ids import UNKNOWN, pick, spelled
 
-Thresholds = Threshold | Mapping[str, Threshold] | Sequence[Threshold]
+EachThreshold = Threshold | Mapping[str, Threshold] | Sequence[Threshold]
 
 
-def changes(models: Models, threshold: Thresholds, iou: float) -> pl.LazyFrame:
+def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFrame:
     """One row a model and changed reference, in the order of the models and of the baseline's references."""
     dataset = models.baseline.dataset
     finds = [
@@ -57,8 +57,9 @@ def _finds(model: Model, threshold: Threshold, iou: float) -> pl.DataFrame:
     hits = hits[matches.hit.take(hits)]
     finder = np.full(len(dataset.references), UNKNOWN)
     finder[matches.reference.take(hits)] = matches.detection.take(hits)
-    table = pl.DataFrame([pick(dataset.detections[name], finder) for name in ("score", "class_index")])
-    return table.select(pl.col("score").cast(pl.Float64), found=accepted(threshold, dataset).fill_null(False))
+    accepted = pl.Series("found", Thresholds(threshold, model.slicing(None)).accept(model.matcher))
+    score = pick(dataset.detections["score"], finder).cast(pl.Float64)
+    return pl.DataFrame([score, pick(accepted, finder).fill_null(False)])
 
 
 def _each_threshold(models: Models, threshold: Any) -> Sequence[Threshold]:

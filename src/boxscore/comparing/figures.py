@@ -10,6 +10,7 @@ from boxscore.arrays import Flags, Floats, Integers, inverse, run_starts, sort_r
 from boxscore.comparing.curves import TILE, Curves
 from boxscore.comparing.weights import Weights, tally
 from boxscore.matching import Matcher, Scope
+from boxscore.matching.verdicts import curve_groups
 from boxscore.metrics.slices import Slicing
 from boxscore.protocols import Metric
 
@@ -30,10 +31,7 @@ class Figures:
     def __init__(self, matcher: Matcher, slicing: Slicing, cluster: Integers) -> None:
         self._matcher, self._slicing, self._cluster = matcher, slicing, cluster.astype(np.int32)
         self._classes = max(len(matcher.dataset.classes), 1)
-        key = self._key(pl.col("scope").cast(pl.Int64), pl.col("image_slice"), pl.col("class_index"))
-        keys = slicing.finish(slicing.rows().with_columns(key.alias("@key")), ["@key"]).collect()["@key"].to_numpy()
-        self._row_by_key = np.argsort(keys)
-        self._keys = keys.take(self._row_by_key)
+        self._rows = len(slicing.table)
 
         # The line-up: the detections by curve, and then by rank.
         ranking = matcher.ranking
@@ -54,7 +52,7 @@ class Figures:
         Each class has the same share in a figure, which its references divide among their clusters. Clusters
         with unequal shares count for fewer: this is Kish's effective number.
         """
-        found = np.zeros((len(self._keys), len(self._matcher.protocol.metrics)))
+        found = np.zeros((self._rows, len(self._matcher.protocol.metrics)))
         for size in self.sizes:
             for counted in self._counted(size):
                 references = np.diff(counted.edges)
@@ -68,7 +66,7 @@ class Figures:
 
     def fill(self, out: Floats, wanted: Integers, size: str | None, weights: Weights) -> None:
         """Write one size range's metrics into `out`, by wanted row, metric and resample. NaN is undefined."""
-        slot = np.full(len(self._keys), -1)
+        slot = np.full(self._rows, -1)
         slot[wanted] = np.arange(len(wanted))
         metrics = self._metrics_of(size)
         totals, counts = np.zeros((2, len(metrics), len(wanted), weights.resamples))
@@ -138,24 +136,17 @@ class Figures:
         return rows, tally(edges, included, len(curves))
 
     def _counted(self, size: str | None) -> Iterator[_Counted]:
-        references = self._matcher.dataset.references
+        references = self._matcher.dataset.references.select("image_index", "class_index")
         for place, scope in enumerate(self._slicing.scopes):
-            counted = self._matcher.counted(scope.within(size))
-            image, label = (references[name].to_numpy()[counted] for name in ("image_index", "class_index"))
+            boxes = references.filter(self._matcher.counted(scope.within(size)))
+            image, label = (column.to_numpy() for column in boxes)
             order, curve = sort_rows(self._curve_of(image, label))
             curves, edges = _runs(curve)
-            row = self._row_by_key.take(self._keys.searchsorted(self._key(place, *np.divmod(curves, self._classes))))
+            row = self._slicing.numbers(place, boxes[order.take(edges[:-1])])
             yield _Counted(scope.within(size), curves, edges, self._cluster.take(image.take(order)), row)
 
     def _curve_of(self, image: Integers, label: Integers) -> Integers:
-        if self._slicing.image_slice is None:
-            return label.astype(np.int64)
-        return self._slicing.image_slice.astype(np.int64).take(image) * self._classes + label
-
-    def _key(self, scope: Any, image_slice: Any, label: Any) -> Any:
-        """One number for a row of the summary, from arrays or from expressions."""
-        key = scope * len(self._slicing.image_keys) + image_slice
-        return key * self._classes + label if "label" in self._slicing.by else key
+        return curve_groups(image, label, self._slicing.image_slice, self._classes).astype(np.int64)
 
 
 def _runs(values: Integers) -> tuple[Integers, Integers]:

@@ -9,7 +9,6 @@ import polars as pl
 
 from boxscore.arrays import Integers
 from boxscore.errors import InputError, listing
-from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
 from boxscore.tables.groups import By
@@ -26,13 +25,13 @@ class Model:
     """One evaluation, placed among the others."""
 
     def __init__(self, name: str, evaluation: "Evaluation", images: pl.Series, labels: pl.Series) -> None:
-        self.name, self.evaluation, self.matcher = name, evaluation, _matcher(evaluation)
+        self.name, self.evaluation, self.matcher = name, evaluation, evaluation._run.whole()
         self.dataset = self.matcher.dataset
         self.image_place = positions(self.dataset.images["image"], images)
         self.class_place = positions(self.dataset.classes["label"], labels)
 
     def slicing(self, by: By) -> Slicing:
-        return Slicing.of(self.matcher, by)
+        return Slicing.of(self.evaluation._run, by)
 
     def placed(self, table: pl.DataFrame) -> pl.DataFrame:
         """Swap a table's `image_index` and `class_index` for places in the lists that all models share."""
@@ -80,10 +79,6 @@ class Models:
                 lacking = [each.name for each, column in ((self.baseline, ours), (model, theirs)) if not column]
                 cause = f"{lacking[0]!r} has no column {name!r}" if lacking else f"their column {name!r} differs"
                 raise _refusal(self.baseline, model, f"{cause}. Evaluate both with the same images and references.")
-
-
-def _matcher(evaluation: "Evaluation") -> Matcher:
-    return evaluation._matcher
 
 
 def _extended(labels: pl.Series, more: pl.Series) -> pl.Series:

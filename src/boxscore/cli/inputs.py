@@ -1,0 +1,133 @@
+"""The options that say how to read and match boxes, which `evaluate` and `compare` share."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from cyclopts import Parameter
+
+from boxscore.cli.options import numbers
+
+if TYPE_CHECKING:
+    from boxscore import Evaluation, Protocol, Source
+
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+Units = Literal["pixels", "normalised"]
+
+
+@Parameter(name="*", group="Evaluation")
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How boxes are matched.
+
+    Parameters
+    ----------
+    protocol
+        standard (the default), coco, lvis, voc2007, voc2012, openimages, ultralytics or ultralytics-8.3.
+    iou
+        IoU limits in place of the protocol's: 0.5 or 0.3,0.5,0.7.
+    max_detections
+        A cap on detections in place of the protocol's.
+    class_agnostic
+        Treat all classes as one.
+    """
+
+    protocol: str = "standard"
+    iou: list[str] | None = None
+    max_detections: int | None = None
+    class_agnostic: bool = False
+
+    @property
+    def limits(self) -> list[float] | None:
+        advice = "--iou takes numbers from 0 to 1, such as 0.5 or 0.3,0.5"
+        return None if self.iou is None else numbers(self.iou, float, advice)
+
+    def as_protocol(self) -> "Protocol":
+        from boxscore.protocols import Protocol
+
+        changes = {
+            "iou_limits": self.limits,
+            "max_detections": self.max_detections,
+            "class_agnostic": self.class_agnostic or None,
+        }
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Protocol.named(self.protocol).replace(**given)
+
+
+@Parameter(name="*", group="Reading the inputs")
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """How files are read. Each field is a keyword of `boxscore.evaluate`.
+
+    Parameters
+    ----------
+    images
+        A table of images with sizes or metadata, or a folder of pictures.
+    classes
+        The name of each class id: a names file, a data.yaml or a table.
+    image_labels
+        The classes verified in each image, for Open Images.
+    hierarchy
+        The class hierarchy, for Open Images.
+    subset
+        Leave out the boxes of images that are not listed.
+    box_format
+        How a list column is written.
+    class_offset
+        A number to add to the detections' class ids.
+    class_positions
+        The detections' class ids are places in the list of classes.
+    reference_format
+        coco, jsonl, parquet, csv, xml, yolo, data-yaml or voc-results, where the path does not tell.
+    reference_columns
+        The fields of text without a header: label,x1,y1,x2,y2.
+    reference_box_format
+        Overrides what the format or the column names say.
+    reference_units
+        Overrides what the format says.
+    detection_format
+        As for the references.
+    detection_columns
+        As for the references: label,score,x1,y1,x2,y2.
+    detection_box_format
+        As for the references.
+    detection_units
+        As for the references.
+    """
+
+    images: Path | None = None
+    classes: Path | None = None
+    image_labels: Path | None = None
+    hierarchy: Path | None = None
+    subset: bool = False
+    box_format: BoxFormat | None = None
+    class_offset: int | None = None
+    class_positions: bool | None = None
+    reference_format: str | None = None
+    reference_columns: str | None = None
+    reference_box_format: BoxFormat | None = None
+    reference_units: Units | None = None
+    detection_format: str | None = None
+    detection_columns: str | None = None
+    detection_box_format: BoxFormat | None = None
+    detection_units: Units | None = None
+
+    def read_references(self, path: Path, step: Callable[[str], None]) -> "Source":
+        from boxscore import api
+
+        step("Reading the references")
+        return api.read_references(path, format=self.reference_format, columns=self.reference_columns)
+
+    def evaluate(self, truth: "Source", path: Path, protocol: "Protocol", step: Callable[[str], None]) -> "Evaluation":
+        from boxscore import api
+
+        step("Reading the detections")
+        found = api.read_detections(path, truth, format=self.detection_format, columns=self.detection_columns)
+        step(f"Matching {len(found.boxes):,} detections to {len(truth.boxes):,} references")
+        spent = ("reference_format", "reference_columns", "detection_format", "detection_columns")
+        options = {name: value for name, value in asdict(self).items() if name not in spent}
+        return api.evaluate(truth, found, protocol=protocol, **options)
+
+
+STANDARD_RULES, PLAIN_INPUTS = Rules(), Inputs()

@@ -1,0 +1,41 @@
+"""`boxscore report`."""
+
+from pathlib import Path
+
+from boxscore.cli.options import split
+from boxscore.cli.outputs import check_report
+from boxscore.cli.terminal import Outcome, progress
+
+
+def report(
+    folder: Path,
+    file: Path,
+    /,
+    *,
+    pictures: Path | None = None,
+    threshold: float | None = None,
+    by: list[str] | None = None,
+) -> Outcome:
+    """Write the HTML report of a saved run.
+
+    Parameters
+    ----------
+    folder
+        A run that `evaluate --save` wrote.
+    file
+        The report to write.
+    pictures
+        The folder of pictures to show.
+    threshold
+        The score at which to count and show outcomes.
+    by
+        Slice by these columns: label, size, or any of the images or references.
+    """
+    from boxscore import load
+    from boxscore.display import printable
+
+    check_report(file, pictures, folder.glob("*.parquet"))
+    with progress() as step:
+        step("Writing the report")
+        load(folder).report(file, pictures=pictures, threshold=threshold, by=split(by) or None)
+    return Outcome(printable(f"Wrote {file}"))
