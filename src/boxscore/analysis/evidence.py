@@ -1,6 +1,6 @@
 """Whether counts show, at a stated confidence, that a rate is on the right side of its bound.
 
-Each test is on the signed root of the likelihood ratio, with half a count taken off for continuity. Counts are
+Each test is on the signed root of the likelihood ratio, with part of a count taken off for continuity. Counts are
 first divided by their spread: how much more they vary between images than independent boxes would.
 """
 
@@ -36,10 +36,12 @@ def critical_value_of_search(risk: float, most_over_fewest: Floats) -> Floats:
     return found
 
 
-def shows_share_above(successes: pl.Expr, trials: pl.Expr, floor: float, risk: float, critical: pl.Expr) -> pl.Expr:
+def shows_share_above(successes: pl.Expr, trials: pl.Expr, floor: float, risk: float, searched: pl.Expr | None = None) -> pl.Expr:
+    """`searched` is the critical value of a search. That is for a continuous sum, and so needs less taken off."""
     if floor == 1:
         return pl.lit(False)
-    share = (successes - 0.5) / trials
+    critical, continuity = (pl.lit(critical_value(risk)), 0.5) if searched is None else (searched, 0.25)
+    share = (successes - continuity) / trials
     divergence = share * (share / floor).log() + (1 - share) * ((1 - share) / (1 - floor)).log()
     return (trials >= fewest_trials(floor, risk)) & (share > floor) & (2 * trials * divergence >= critical**2)
 
@@ -52,5 +54,5 @@ def shows_count_below(count: pl.Expr, budget: pl.Expr, risk: float) -> pl.Expr:
 
 def spread(squares: pl.Expr, if_independent: pl.Expr, clusters: pl.Expr) -> pl.Expr:
     """From the clusters' squared residuals. It is at least 1, and a little more where few clusters tell it."""
-    cautious = squares / if_independent * (1 + 4 / (clusters - 1))
+    cautious = squares / if_independent * (1 + 2 / (clusters - 1))
     return pl.when(if_independent > 0, clusters > 1).then(cautious.clip(1)).otherwise(1.0)

@@ -62,8 +62,8 @@ class Target:
                 evidence.shows_share_above(_TP / spread, (_TP + _FP) / spread, floor, risk, of_slice(critical))
             )
         if floor := self.min_recall:
-            spread, single = of_slice(spreads["recall"]), pl.lit(evidence.critical_value(risk))
-            shown.append(evidence.shows_share_above(_TP / spread, _REFERENCES / spread, floor, risk, single))
+            spread = of_slice(spreads["recall"])
+            shown.append(evidence.shows_share_above(_TP / spread, _REFERENCES / spread, floor, risk))
         if self.max_fp_per_image is not None:
             spread = of_slice(spreads["fp"])
             shown.append(evidence.shows_count_below(_FP / spread, self.max_fp_per_image * _IMAGES / spread, risk))
