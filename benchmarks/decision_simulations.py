@@ -32,7 +32,9 @@ def draw_trials(model, detections, trials, rng):
     boxes = pl.DataFrame({"image": image, "x": np.arange(count) % PER_IMAGE * 20}).with_columns(label=0, y=0, w=9, h=9)
     unfound = boxes.filter(rng.random(count) < 0.05).with_columns(y=50)
     images = pl.DataFrame({"image": np.unique(image)}).with_columns(trial=pl.col("image") * PER_IMAGE // detections)
-    return bs.evaluate(pl.concat([boxes.filter(right), unfound]), boxes.with_columns(score=score), images, iou=0.5, **AS_WRITTEN)
+    return bs.evaluate(
+        pl.concat([boxes.filter(right), unfound]), boxes.with_columns(score=score), images, iou=0.5, **AS_WRITTEN
+    )
 
 
 class Record(NamedTuple):
@@ -103,7 +105,15 @@ if __name__ == "__main__":
     for model in MODELS:
         for detections in (200, 1000, 4000):
             sure, plain = threshold_trials(model, detections, 1000)
-            rows.append([model, f"{detections:,}", *(f"{share:.1%}" for share in (*sure[:3], plain[1])), f"{sure[3]:.3f}", f"{plain[3]:.3f}"])
+            rows.append(
+                [
+                    model,
+                    f"{detections:,}",
+                    *(f"{share:.1%}" for share in (*sure[:3], plain[1])),
+                    f"{sure[3]:.3f}",
+                    f"{plain[3]:.3f}",
+                ]
+            )
     header = ["model", "detections", "gave a threshold", "kept the floor", "on as much new data", "plain rule kept it"]
     print_table([*header, "recall", "plain rule's"], rows)
     trials = [suspect_trial(seed) for seed in range(10)]

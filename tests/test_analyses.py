@@ -58,7 +58,10 @@ def test_calibration(seed):
         bins = defaultdict(list)
         for score, iou in judged:
             bins[next(step for step in range(5) if score <= (step + 1) / 5)].append((score, iou is not None, iou or 0))
-        return [(step / 5, (step + 1) / 5, len(rows), *map(fmean, zip(*rows, strict=True))) for step, rows in sorted(bins.items())]
+        return [
+            (step / 5, (step + 1) / 5, len(rows), *map(fmean, zip(*rows, strict=True)))
+            for step, rows in sorted(bins.items())
+        ]
 
     def gap(judged, target):
         return sum(row[2] * abs(row[3] - row[target]) for row in binned(judged)) / len(judged) if judged else None
@@ -132,9 +135,7 @@ def test_worst_images(seed):
 
 def test_one_suspect_of_each_kind():
     references = pl.DataFrame({"label": ["cat", "cat", "cat", "dog", "dog"], "x": [0, 100, 101, 200, 400]})
-    detections = pl.DataFrame(
-        {"label": "cat", "x": [0, 100, 200, 300, 301, 500, 600], "score": [10, 9, 9, 7, 6, 1, 0]}
-    )
+    detections = pl.DataFrame({"label": "cat", "x": [0, 100, 200, 300, 301, 500, 600], "score": [10, 9, 9, 7, 6, 1, 0]})
     sides = (side.with_columns(image=1, y=0, w=19, h=10) for side in (references, detections))
     suspects = bs.evaluate(*sides).label_suspects().collect()
     assert suspects.select("suspicion", "label", "suggested_label", "strength", "detection", "reference").rows() == [
@@ -145,9 +146,9 @@ def test_one_suspect_of_each_kind():
 
 
 def test_the_top_suspects_are_the_planted_mistakes():
-    _, shares = simulations.suspect_trial(0, images=1500)
-    assert shares["top half"] >= 0.9
-    assert shares["all"] >= 0.8
+    trials = [simulations.suspect_trial(seed)[1] for seed in range(4)]
+    assert fmean(shares["top half"] for shares in trials) >= 0.95
+    assert fmean(shares["all"] for shares in trials) >= 0.8
 
 
 @pytest.mark.parametrize("name", [name for name in ANALYSES if name != "label_suspects"])
@@ -157,13 +158,17 @@ def test_a_slice_equals_its_images_alone(name, seed):
     sliced = ANALYSES[name](evaluation, "camera").collect()
     for (camera,), images in evaluation.images.group_by("camera"):
         alone = ANALYSES[name](evaluation.subset(images["image"]), None).collect()
-        assert_frame_equal(sliced.filter(pl.col("camera").eq_missing(camera)).drop("camera"), alone, abs_tol=1e-12, rel_tol=0)
+        assert_frame_equal(
+            sliced.filter(pl.col("camera").eq_missing(camera)).drop("camera"), alone, abs_tol=1e-12, rel_tol=0
+        )
 
 
 def test_a_subset_is_those_images_evaluated_alone():
     scene = draw_scene(12)
     images = [image["image"] for image in scene.images[:2]]
-    assert scene.evaluate(protocol="coco").subset(images).metrics == scene.only(images).evaluate(protocol="coco").metrics
+    assert (
+        scene.evaluate(protocol="coco").subset(images).metrics == scene.only(images).evaluate(protocol="coco").metrics
+    )
     with pytest.raises(bs.InputError, match="has no images 'nowhere'"):
         scene.evaluate().subset(["nowhere"])
 
@@ -173,7 +178,11 @@ def test_a_subset_is_those_images_evaluated_alone():
 def test_empty_sides_give_the_usual_columns(name, protocol):
     references, detections = table(REFERENCES), table(DETECTIONS)
     usual = ANALYSES[name](bs.evaluate(references, detections, protocol=protocol), "size").collect()
-    for sides in ((references.clear(), detections), (references, detections.clear()), (references.clear(), detections.clear())):
+    for sides in (
+        (references.clear(), detections),
+        (references, detections.clear()),
+        (references.clear(), detections.clear()),
+    ):
         found = ANALYSES[name](bs.evaluate(*sides, protocol=protocol), "size").collect()
         assert found.schema == usual.schema
         assert not any(column.is_nan().any() for column in found if column.dtype.is_float())
@@ -183,7 +192,10 @@ def test_empty_sides_give_the_usual_columns(name, protocol):
 @pytest.mark.parametrize("column", ["*", "^a$", "slice", "group", "images"])
 def test_a_column_may_have_any_name(name, column):
     references, detections, images = draw_scene(12).tables()
-    for before, after in (("camera", [references, images.rename({"camera": column})]), ("occluded", [references.rename({"occluded": column}), images])):
+    for before, after in (
+        ("camera", [references, images.rename({"camera": column})]),
+        ("occluded", [references.rename({"occluded": column}), images]),
+    ):
         expected = ANALYSES[name](bs.evaluate(references, detections, images, **AS_WRITTEN), before).collect()
         found = ANALYSES[name](bs.evaluate(after[0], detections, after[1], **AS_WRITTEN), column).collect()
         assert found.columns[0] == column

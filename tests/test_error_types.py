@@ -115,7 +115,9 @@ def test_a_slice_of_images_has_the_impact_of_those_images_alone(seed):
 
 def test_one_error_of_each_type():
     references = pl.DataFrame({"label": ["cat", "cat", "dog", "dog", "dog"], "x": [0, 100, 200, 300, 400]})
-    detections = pl.DataFrame({"label": "cat", "x": [0, 1, 106, 200, 306, 900], "score": [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]})
+    detections = pl.DataFrame(
+        {"label": "cat", "x": [0, 1, 106, 200, 306, 900], "score": [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]}
+    )
     sides = (side.with_columns(image=1, y=0, w=10, h=10) for side in (references, detections))
     evaluation = bs.evaluate(*sides, **AS_WRITTEN)
     assert evaluation.errors().select("error", "reference_label", "reference", "iou").collect().rows() == [
@@ -149,7 +151,9 @@ def test_the_diagonal_and_margins_of_the_confusion_table_are_the_counts(protocol
         for label, kind in [(true, "tp")] if true == found else [(true, "fn"), (found, "fp")]:
             margins[*keys, label, kind] += count * (label is not None)
     counts = evaluation.counts(0.3, by=[*by, "label"]).collect().rows(named=True)
-    expected = {(*(row[name] for name in by), row["label"], kind): row[kind] for row in counts for kind in ("tp", "fp", "fn")}
+    expected = {
+        (*(row[name] for name in by), row["label"], kind): row[kind] for row in counts for kind in ("tp", "fp", "fn")
+    }
     assert margins == Counter(expected)
 
 
@@ -158,10 +162,16 @@ def test_confusion_matches_what_is_left_by_score(seed):
     scene = muddled(seed)
     references, detections = scene.references, scene.detections
     verdicts, expected = plain.match(references, detections, 0.5), Counter()
-    free = {row for row, box in enumerate(references) if plain.is_counted(box)} - {place for _, place in verdicts.values()}
+    free = {row for row, box in enumerate(references) if plain.is_counted(box)} - {
+        place for _, place in verdicts.values()
+    }
     for row in plain.by_score(detections, [row for row, (outcome, _) in verdicts.items() if outcome == "fp"]):
         found = detections[row]
-        options = {place: plain.overlap(found, references[place]) for place in free if references[place]["image"] == found["image"]}
+        options = {
+            place: plain.overlap(found, references[place])
+            for place in free
+            if references[place]["image"] == found["image"]
+        }
         if options and options[best := max(options, key=options.get)] >= 0.5:
             free.remove(best)
             expected[references[best]["label"], found["label"]] += 1

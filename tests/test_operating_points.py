@@ -30,7 +30,7 @@ TARGETS = [
 def in_a_row(hits, per_image=1, **images):
     """Detections by falling score, each right or wrong as given."""
     boxes = pl.DataFrame({"hit": np.array(hits, dtype=bool)}).with_row_index("place")
-    boxes = boxes.with_columns(image=pl.col("place") // per_image, label="a", x=pl.col("place") * 20, y=0, w=9, h=9)
+    boxes = boxes.with_columns(image=pl.col("place") // per_image, label=1, x=pl.col("place") * 20, y=0, w=9, h=9)
     references = boxes.filter("hit").drop("hit", "place")
     listed = boxes.select(pl.col("image").unique(maintain_order=True)).with_columns(**images)
     return bs.evaluate(references, boxes.with_columns(score=1 - pl.col("place") / 10_000), listed, **AS_WRITTEN)
@@ -68,7 +68,9 @@ def test_the_table_goes_back_in(by, dtype):
             evaluation.outcomes(points)
     elif "size" not in by:
         outcomes = evaluation.outcomes(points).collect()["outcome"].to_list()
-        assert [outcomes.count(name) for name in ("tp", "fp", "fn")] == list(counts.select("tp", "fp", "fn").sum().row(0))
+        assert [outcomes.count(name) for name in ("tp", "fp", "fn")] == list(
+            counts.select("tp", "fp", "fn").sum().row(0)
+        )
         assert evaluation.worst_images(points).collect()["errors"].sum() == counts["fp"].sum() + counts["fn"].sum()
 
 
@@ -118,7 +120,10 @@ def test_errors_that_come_together_count_as_fewer():
     assert point(in_a_row(hits, per_image=10), min_precision=0.9)["recall"] < 1
     as_video = in_a_row(hits, video=pl.col("image") // 10)
     assert point(as_video, min_precision=0.9)["recall"] == 1
-    by_video, by_image = point(as_video, min_precision=0.9, cluster="video"), point(in_a_row(hits, 10), min_precision=0.9)
+    by_video, by_image = (
+        point(as_video, min_precision=0.9, cluster="video"),
+        point(in_a_row(hits, 10), min_precision=0.9),
+    )
     assert by_video["threshold"] == by_image["threshold"]
 
 

@@ -36,7 +36,9 @@ def critical_value_of_search(risk: float, most_over_fewest: Floats) -> Floats:
     return found
 
 
-def shows_share_above(successes: pl.Expr, trials: pl.Expr, floor: float, risk: float, searched: pl.Expr | None = None) -> pl.Expr:
+def shows_share_above(
+    successes: pl.Expr, trials: pl.Expr, floor: float, risk: float, searched: pl.Expr | None = None
+) -> pl.Expr:
     """`searched` is the critical value of a search. That is for a continuous sum, and so needs less taken off."""
     if floor == 1:
         return pl.lit(False)

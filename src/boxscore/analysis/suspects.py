@@ -68,14 +68,15 @@ def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Sus
 
     # A detection of another class fits the reference, and is surer than any of its own class.
     found, true = (side["class_index"].to_numpy() for side in (matcher.dataset.detections, matcher.dataset.references))
-    rivals = near.where((near.iou >= _SAME_OBJECT) & (found.take(near.detection) != true.take(near.reference)))
+    alike, fits = found.take(near.detection) == true.take(near.reference), near.iou >= _SAME_OBJECT
+    rivals = near.where(fits & ~alike)
     lead = (sureness.take(rivals.detection) - support.take(rivals.reference)) * rivals.iou
     strongest = nearest(rivals.reference, rivals.detection, lead, len(counted)).row
     chosen = strongest.take(rivals.reference) == rivals.detection
     yield _Suspects(lead[chosen], *rivals.where(chosen))
 
-    # A sure detection lies apart from every reference.
-    closest = nearest(*near, len(strays))
+    # A sure detection lies apart from every reference that it could be a poor attempt at.
+    closest = nearest(*near.where(fits | alike | ~judged.found().take(near.reference)), len(strays))
     lone = np.flatnonzero(_unbeaten(matcher, strays & (closest.iou < _SAME_OBJECT), sureness))
     iou = closest.iou.take(lone)
     yield _Suspects(sureness.take(lone) * (1 - iou / _SAME_OBJECT), lone, closest.row.take(lone), iou)

@@ -36,4 +36,5 @@ class Scope:
 
 def comparable(column: pl.Series) -> pl.Series:
     """The column as values that Python holds exactly, and that mean the same in another process."""
+    column = column.alias("value")  # Polars would read a name such as "^a$" as a pattern.
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column.to_physical()

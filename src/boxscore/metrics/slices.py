@@ -100,7 +100,7 @@ class Slicing:
     def order(self) -> list[pl.Expr]:
         """What to sort by, for each `by` column."""
         return [
-            row if key.name == "label" else pl.lit(key.rank("dense").fill_null(len(key) + 1).alias("")).gather(row)
+            row if key.name == "label" else pl.lit(key.alias("").rank("dense").fill_null(len(key) + 1)).gather(row)
             for key, row in self._by_keys()
         ]
 

@@ -43,7 +43,7 @@ def image_clusters(images: pl.DataFrame, column: str | None) -> Integers:
     if not isinstance(column, str) or column not in images.columns:
         raise InputError(f"cluster must be a column of the images ({listing(images.columns, 40)}), not {column!r}.")
     values, numbers = group_numbers(columns_of(images, [column]), len(images))
-    return np.where(images[column].is_null().to_numpy(), alone + len(values), numbers)
+    return np.where(images[column].alias("").is_null().to_numpy(), alone + len(values), numbers)
 
 
 def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
