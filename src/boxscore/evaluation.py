@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -29,6 +29,9 @@ from boxscore.notes import notes
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By
 from boxscore.tables.ids import UNKNOWN, positions
+
+if TYPE_CHECKING:
+    from boxscore.charts import Plots
 
 
 class Evaluation:
@@ -208,6 +211,35 @@ class Evaluation:
         not a probability), and the columns of `outcomes`.
         """
         return suspects.label_suspects(self._run, by, min_strength)
+
+    def intervals(
+        self, by: By = None, cluster: By = None, resamples: int = 1000, seed: int = 0, confidence: float = 0.95
+    ) -> pl.LazyFrame:
+        """One row a slice and `metric`: its `value`, with the bounds `low` and `high` from resampling the images."""
+        from boxscore.comparing import intervals
+
+        return intervals(self, by, cluster, resamples, seed, confidence)
+
+    @property
+    def plot(self) -> "Plots":
+        """An Altair chart for each table, under the table's name."""
+        from boxscore.charts import Plots
+
+        return Plots(self)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        pictures: str | os.PathLike[str] | None = None,
+        *,
+        threshold: float | None = None,
+        by: By = None,
+        title: str | None = None,
+    ) -> None:
+        """Write one HTML file that opens offline. A folder of `pictures` adds galleries."""
+        from boxscore.report import write_report
+
+        write_report(self, path, pictures=pictures, threshold=threshold, by=by, title=title)
 
     def subset(self, images: Any) -> "Evaluation":
         """The evaluation of these image ids alone, in memory."""
