@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_files import parse_json
 from boxscore.formats.json_records import BOX_COLUMNS, read_leading_records, read_records
 from boxscore.formats.source import LINE, Role, Source, no_boxes
-from boxscore.formats.text import read_text
+from boxscore.formats.text import read_utf8
 
 _KEYS = {"image_id": "image", "category_id": "label"}
 _ALWAYS_READ = (*_KEYS, "score", "area", "iscrowd")
@@ -26,14 +27,15 @@ def read_coco(path: Path, role: Role) -> Source:
 
 def read_json_lines(path: Path, role: Role) -> Source:
     """One record a line. With COCO's field names, the box is COCO's unless the user says otherwise."""
-    lines = pl.Series([read_text(path)]).str.split("\n").explode().str.strip_chars()
-    filled = (lines != "").arg_true()
-    # The line ends stay, so that a syntax error is reported on its own line.
-    text = (lines + pl.Series([""] * len(lines)).scatter(filled[:-1], ",")).str.join("\n").item()
-    source = parse_json(path, lambda text: _results(text, path, role), f"[{text}]".encode())
+    text = bytearray().join((b"[\n", read_utf8(path), b"\n]"))
+    letters = np.frombuffer(text, np.uint8)
+    breaks = np.flatnonzero(letters == ord("\n"))
+    filled = np.flatnonzero(np.maximum.reduceat(letters, breaks)[:-1] > ord(" "))
+    letters[breaks[filled[1:]]] = ord(",")  # The lines are now a list.
+    source = parse_json(path, lambda text: _results(text, path, role), text, breaks + 1)
     if len(source.boxes) != len(filled):
         raise InputError(f"{path} must hold one JSON object a line.")
-    boxes = source.boxes.with_columns((filled + 1).alias(LINE))
+    boxes = source.boxes.with_columns(pl.Series(LINE, filled + 1, pl.UInt32))
     return dataclasses.replace(source, boxes=boxes, format="table", row_name=None)
 
 

@@ -1,8 +1,10 @@
 """CSV and TSV as people and spreadsheets save them, and Open Images' flavour of CSV."""
 
 import csv
+import io
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +12,7 @@ import polars as pl
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import SPELLINGS, find_column, holds_ids, is_known
 from boxscore.formats.source import FILE, LINE, Source, Units
-from boxscore.formats.text import read_text, trimmed, typed
+from boxscore.formats.text import read_utf8, trimmed, typed
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
@@ -38,8 +40,8 @@ def read_cells(paths: Sequence[str], columns: Sequence[str] | None = None, *, of
 
 
 def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tuple[pl.DataFrame, str]:
-    text = read_text(path)
-    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    text = read_utf8(path)
+    lines = [line.decode() for line in islice(io.BytesIO(text), _HEADER_WITHIN)] or [""]
     options = [
         (number, separator, _cells(line, separator)) for number, line in enumerate(lines) for separator in _SEPARATORS
     ]
@@ -59,9 +61,10 @@ def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tupl
         raise InputError(f"{path}, line {number + 1}: the column {twice[0]!r} appears twice.")
 
     slots = {f"column_{place}": pl.String for place in range(len(names) + 1)}  # One spare, to notice overflow.
-    body = separator.join(slots) + "\n" + "".join(text.split("\n", number + 1)[number + 1 :])
+    start = len("".join(lines[: number + 1]).encode())
+    body = b"".join((separator.join(slots).encode(), b"\n", memoryview(text)[start:]))
     try:
-        cells = pl.read_csv(body.encode(), separator=separator, schema=slots, truncate_ragged_lines=True)
+        cells = pl.read_csv(body, separator=separator, schema=slots, truncate_ragged_lines=True)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} is cut off or has an unclosed quote: {str(error).splitlines()[0][:200]}") from None
     *used, spare = cells
@@ -75,7 +78,7 @@ def _read_one(path: Path, columns: Sequence[str] | None, of_boxes: bool) -> tupl
         for place, (column, name) in enumerate(zip(used, names, strict=True))
         if name not in ("", "_", "...", FILE, LINE, *names[:place])
     }
-    table = pl.DataFrame(kept, height=len(cells)).with_row_index(LINE, offset=first_line)
+    table = pl.DataFrame(kept or None, height=len(cells)).with_row_index(LINE, offset=first_line)
     if len(fillers := _fillers(kept, len(cells))):
         table = table.remove(pl.row_index().is_in(fillers.implode()))
     return table.with_columns(pl.lit(str(path)).alias(FILE)), separator

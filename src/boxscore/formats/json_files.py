@@ -8,13 +8,16 @@ from typing import TypeVar
 
 import msgspec
 
+from boxscore.arrays import Integers
 from boxscore.errors import InputError
 
 Parsed = TypeVar("Parsed")
 
 
-def parse_json(path: Path, parse: Callable[[memoryview], Parsed], data: bytes | None = None) -> Parsed:
-    """Apply a parser that is built on msgspec to a file, or to `data` that came from it."""
+def parse_json(
+    path: Path, parse: Callable[[memoryview], Parsed], data: bytearray | None = None, lines: Integers | None = None
+) -> Parsed:
+    """Apply a parser that is built on msgspec to a file, or to `data` in which its `lines` start at these bytes."""
     text = memoryview(_mapped(path) if data is None else data)
     try:
         try:
@@ -23,15 +26,26 @@ def parse_json(path: Path, parse: Callable[[memoryview], Parsed], data: bytes | 
             if "truncated" in str(error):
                 raise InputError(f"{path} is not valid JSON: it is empty or cut off (truncated).") from None
             # Most detectors write Python's dialect, which has NaN and Infinity too.
-            return parse(memoryview(msgspec.json.encode(json.loads(bytes(text)))))
+            return parse(memoryview(msgspec.json.encode(json.loads(bytes(text), parse_int=_integer))))
     except json.JSONDecodeError as error:
         hint = " If it has one record a line, name it .jsonl." if error.msg == "Extra data" else ""
-        place = f"{path}, line {error.lineno}, column {error.colno}"
-        raise InputError(f"{place}: not valid JSON ({error.msg}).{hint}") from None
+        line, column = error.lineno, error.colno
+        if lines is not None:
+            byte = len(error.doc[: error.pos].encode())
+            line = max(int(lines[:-1].searchsorted(byte, side="right")), 1)
+            column, hint = byte - int(lines[line - 1]) + 1, ""
+        raise InputError(f"{path}, line {line}, column {column}: not valid JSON ({error.msg}).{hint}") from None
     except UnicodeError:
         raise InputError(f"{path} is not valid JSON: the text is not UTF-8. Save it with UTF-8 encoding.") from None
     except (RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _integer(digits: str) -> int:
+    try:
+        return int(digits)
+    except ValueError:
+        raise msgspec.DecodeError(f"a number has {len(digits):,} digits") from None
 
 
 def _mapped(path: Path) -> mmap.mmap | bytes:

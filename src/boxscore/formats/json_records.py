@@ -12,7 +12,7 @@ from contextlib import suppress
 from enum import IntEnum
 from itertools import repeat
 from operator import attrgetter
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -44,10 +44,9 @@ class _Kind(IntEnum):
     BOX = 4
 
 
-_Number = Annotated[float, msgspec.Meta(ge=-_LARGEST_EXACT, le=_LARGEST_EXACT)]
 _FIELDS: dict[_Kind, tuple[Any, Any, Any]] = {  # Type, default, and layout in MessagePack.
-    _Kind.WHOLE: (_Number, math.nan, _FLOAT),
-    _Kind.NUMBER: (_Number, math.nan, _FLOAT),
+    _Kind.WHOLE: (float, math.nan, _FLOAT),
+    _Kind.NUMBER: (float, math.nan, _FLOAT),
     _Kind.VALUE: (Any, None, "u1"),
     _Kind.SKIPPED: (msgspec.Raw, None, "u1"),
     _Kind.BOX: (tuple[float, float, float, float], (math.nan,) * 4, [("tag", "u1"), ("parts", _FLOAT, 4)]),
@@ -157,7 +156,9 @@ class _Table:
             if self.kinds[name] is _Kind.BOX:
                 self._gathered[name].append(rows[slot]["parts"]["value"].T.astype(np.float64, order="C"))
             elif self.kinds[name] <= _Kind.NUMBER:
-                self._gathered[name].append(rows[slot]["value"].astype(np.float64))
+                self._gathered[name].append(numbers := rows[slot]["value"].astype(np.float64))
+                if (abs(numbers) > _LARGEST_EXACT).any():
+                    raise msgspec.ValidationError(f"{name} is too large to be exact as a float")
         self.rows += len(records)
 
     def frame(self, place: str) -> pl.DataFrame:
@@ -174,7 +175,7 @@ class _Table:
                 columns |= {key: column for key, column in inner.items() if key not in self.kinds}
             elif kind is _Kind.VALUE:
                 columns[name] = _series(gathered)
-        return pl.DataFrame(columns, height=self.rows)
+        return pl.DataFrame(columns or None, height=self.rows)
 
 
 def _numbers(numbers: Floats, kind: _Kind) -> pl.Series:

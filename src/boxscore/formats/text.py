@@ -1,5 +1,6 @@
 """Bytes to text, and text to typed columns."""
 
+import io
 import json
 import os
 from collections.abc import Collection, Sequence
@@ -14,33 +15,34 @@ from boxscore.formats.columns import holds_names
 from boxscore.formats.source import FILE
 
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_FIRST_BYTES = 1 << 16
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:SEPARATOR\d{3})+(?:POINT\d*)?$"
 _NUMBER_LIKE = r"^[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?\s?%?$"
 
 
 def read_bytes(path: str | Path) -> bytes:
     """A file object would take half as long again over each of many small files."""
-    file, chunks, size = os.open(path, _FOR_READING), [], _FIRST_BYTES
+    file = os.open(path, _FOR_READING)
     try:
-        while chunk := os.read(file, size):
-            chunks.append(chunk)
-            if len(chunk) == size:
-                size = max(size, os.fstat(file).st_size)
+        size = os.fstat(file).st_size
+        data = os.read(file, size + 1)
+        return data if len(data) == size else data + io.FileIO(file, closefd=False).readall()
     finally:
         os.close(file)
-    return b"".join(chunks)
 
 
-def read_text(path: str | Path) -> str:
-    """Read UTF-8, UTF-16 or UTF-32. Other encodings cannot be told apart, so they are refused."""
+def read_utf8(path: str | Path) -> bytes:
+    """Read UTF-8, UTF-16 or UTF-32, with any line ends. Other encodings cannot be told apart, so they are refused."""
     data = read_bytes(path)
     try:
-        text = data.decode(json.detect_encoding(data))
+        data = data if data.isascii() and 0 not in data else data.decode(json.detect_encoding(data)).encode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: the text is not UTF-8. Save the file with UTF-8 encoding.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def read_text(path: str | Path) -> str:
+    return read_utf8(path).decode()
 
 
 def stems(paths: Sequence[str]) -> pl.Series:
