@@ -155,12 +155,6 @@ def test_a_subset_of_the_images(tmp_path):
         assert evaluation.outcomes().collect()["detection"].to_list() == [0, 1, 2]
 
 
-def test_no_image_in_common():
-    references = table([(number, "goat", 0, 0, 5, 5) for number in range(5)])
-    detections = table([(f"{number:06}", "goat", 0, 0, 5, 5, 1) for number in range(5)])
-    assert "No image of the detections table" in refusal(references, detections)
-
-
 X, Y, W, H = map(pl.col, "xywh")
 MISREADINGS = [
     ({"w": X + W, "h": Y + H}, {"detection_box_format": "xyxy"}),
@@ -301,33 +295,3 @@ def test_good_input_pays_for_no_other_reading(each, monkeypatch):
     detections = guesses.with_columns(label=1, y=0, w=9, h=9, score=1 / (1 + pl.col("x"))).sort("image", "x")
     monkeypatch.delattr(misreadings, "overlapping_pairs")
     assert bs.evaluate(references, detections).metrics["AP"] == 1
-
-
-@pytest.mark.parametrize(
-    ("rows", "third"), [(REFERENCES, []), (REFERENCES, [2]), (DETECTIONS, []), (DETECTIONS, [0.8])]
-)
-def test_keypoints_are_not_read_as_polygons(rows, third, tmp_path):
-    def line(label, x, y, w, h, *score):
-        points = [[(x + w * share) / 640, (y + h * share) / 320, *third] for share in (0.1, 0.4, 0.6, 0.9)]
-        box = (x + w / 2) / 640, (y + h / 2) / 320, w / 640, h / 320
-        return 0, *box, *(part for point in points for part in point), *score
-
-    read = bs.read_references if rows is REFERENCES else bs.read_detections
-    with pytest.raises(bs.InputError, match="look like keypoints"):
-        read(yard.files_by_image(tmp_path, rows, line))
-
-
-@pytest.mark.parametrize("count", [1, 5])
-@pytest.mark.parametrize("corners", [4, 5, 8, 20])
-def test_polygons_of_one_length_are_not_taken_for_keypoints(corners, count, tmp_path):
-    rng = np.random.default_rng(corners)
-
-    def polygon():
-        angles = rng.uniform(0, 7) + np.arange(corners) * 2 * np.pi / corners
-        return rng.uniform(0.3, 0.7, 2) + rng.uniform(0.01, 0.3, 2) * np.c_[np.cos(angles), np.sin(angles)]
-
-    for _ in range(40):
-        polygons = [polygon() for _ in range(count)]
-        write(tmp_path / "a.txt", "\n".join("0 " + " ".join(map(str, points.ravel())) for points in polygons))
-        widths = [np.ptp(points[:, 0]) for points in polygons]
-        assert bs.read_references(tmp_path).boxes["w"].to_list() == exactly(widths)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Floats, Integers
+from boxscore.formats.poses import UNSETTLED, how_to_settle
 from boxscore.formats.source import BoxFormat
 from boxscore.matching import Matcher, Scope
 from boxscore.overlap import overlapping_pairs
@@ -64,7 +65,9 @@ def find_misreading(matcher: Matcher, built: Built, options: Options) -> Misread
         if quality >= _FAR_BETTER * _quality(_best_overlaps(references, reading.baseline)):
             best, most = reading.misreading, quality
     is_open = options.class_offset is None and not matcher.protocol.class_agnostic
-    return best or (_shuffled_classes(references, detections, dataset) if little and is_open else None)
+    if best or not little:
+        return best
+    return (_shuffled_classes(references, detections, dataset) if is_open else None) or _keypoints(built)
 
 
 def _little_matches(matcher: Matcher) -> bool:
@@ -102,6 +105,15 @@ def _shuffled_classes(references: pl.DataFrame, detections: pl.DataFrame, datase
         f"Almost nothing matches, although the boxes fit: the two sides seem to number their classes differently. "
         f"Detections read as {found!r} lie on references of {true!r}. Give the list that numbers the detections' "
         "classes as classes= (--classes), or set class_offset=0 if they are right as they are."
+    )
+
+
+def _keypoints(built: Built) -> Misreading | None:
+    if UNSETTLED not in built.formats:
+        return None
+    side = ("reference", "detection")[built.formats.index(UNSETTLED)]
+    return Misreading(
+        f"Almost nothing matches, and the {side}s that were read as polygons may be keypoints. {how_to_settle(side)}"
     )
 
 
@@ -211,7 +223,7 @@ def _renumberings(built: Built, options: Options, little: bool) -> Iterator[tupl
             f"Far more boxes match if the detections' class ids {cause}. Set {setting} ({flag}), "
             f"or class_offset={applied} if they are right as they are."
         )
-        if built.formats == ("yolo", "coco") and not by_position and offset in (0, -1):
+        if built.formats in (("yolo", "coco"), (UNSETTLED, "coco")) and not by_position and offset in (0, -1):
             yield index, 1, Misreading(message, offset)  # Ultralytics has numbered classes both ways.
         else:
             yield index, _FEW if unknown < unknown_now else _SEVERAL, Misreading(message)

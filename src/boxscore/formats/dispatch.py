@@ -13,11 +13,12 @@ from boxscore.formats.cvat import read_cvat
 from boxscore.formats.data_yaml import class_names, load_yaml, validation_files
 from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
-from boxscore.formats.files import NAMES_FILES, find_files, is_path, reading
+from boxscore.formats.files import NAMES_FILES, find_files, format_of, is_path, reading
 from boxscore.formats.frames import as_frame, read_parquet
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.lists import read_classes
 from boxscore.formats.pictures import read_pictures
+from boxscore.formats.poses import POLYGONS, POSES
 from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
 from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
@@ -66,8 +67,8 @@ def _read_path(
         case "xml":
             is_cvat = len(paths) == 1 and (document := read_document(paths[0])).root == b"annotations"
             return read_cvat(document) if is_cvat else read_voc(paths, origin)
-        case "data-yaml":
-            return _read_data_yaml(path, role)
+    if kind == "data-yaml" or (kind in (POLYGONS, POSES) and format_of(path.name) == "data-yaml"):
+        return _read_data_yaml(path, role, "yolo" if kind == "data-yaml" else kind)
     if columns:
         return dataclasses.replace(read_fields(paths, origin, columns), classes=_names_beside(path))
     if kind == "voc-results" or (named_format is None and role == "detections" and are_voc_results(paths, references)):
@@ -77,7 +78,7 @@ def _read_path(
             f"{path} is one text file. Give its folder if it is one image's; else name its format (csv), or "
             f"list its fields with {role[:-1]}_columns (--{role[:-1]}-columns), the image among them."
         )
-    return read_yolo(paths, origin, role, _names_beside(path))
+    return read_yolo(paths, origin, role, _names_beside(path), kind)
 
 
 def _names_beside(folder: Path) -> pl.DataFrame | None:
@@ -86,16 +87,10 @@ def _names_beside(folder: Path) -> pl.DataFrame | None:
     return next((read_classes(place) for place in places if place.is_file()), None)
 
 
-def _read_data_yaml(path: Path, role: Role) -> Source:
+def _read_data_yaml(path: Path, role: Role, kind: str) -> Source:
     settings = load_yaml(path)
     labels, pictures = validation_files(settings, path)
-    if "kpt_shape" in settings:
-        source = dataclasses.replace(
-            read_fields(labels, str(path), ["label", "cx", "cy", "w", "h", "..."]), format="yolo", units="normalised"
-        )
-    else:
-        source = read_yolo(labels, str(path), role, None)
-    source = dataclasses.replace(source, classes=class_names(settings, path))
+    source = read_yolo(labels, str(path), role, class_names(settings, path), POSES if "kpt_shape" in settings else kind)
     return dataclasses.replace(source, images=read_pictures(pictures), lists_every_image=True) if pictures else source
 
 

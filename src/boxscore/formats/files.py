@@ -10,6 +10,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from boxscore.errors import InputError, listing
+from boxscore.formats.poses import POLYGONS, POSES
 
 SUFFIXES = {
     "coco": (".json",),
@@ -20,7 +21,8 @@ SUFFIXES = {
     "yolo": (".txt",),
     "data-yaml": (".yaml", ".yml"),
 }
-FORMATS = (*SUFFIXES, "voc-results")
+_IN_TEXT_FILES = (POLYGONS, POSES, "voc-results")
+FORMATS = (*SUFFIXES, *_IN_TEXT_FILES)
 NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 _NOT_BOXES = re.compile(
     r"\.|(?:(?i:readme(?:\..*)?|classes|labelmap)\.txt|LICENSE(?:\.txt|\.md)?|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
@@ -65,7 +67,7 @@ def find_files(path: Path, named_format: str | None) -> tuple[list[str], str]:
     for file in files:
         by_format[format_of(file)].append(file)
     if named_format:  # Where no file has the format's usual ending, all are meant.
-        return by_format.get("yolo" if named_format == "voc-results" else named_format, files), named_format
+        return by_format.get("yolo" if named_format in _IN_TEXT_FILES else named_format, files), named_format
     ranked = sorted(
         (name for name in by_format if name not in (None, "data-yaml")), key=lambda name: -len(by_format[name])
     )

@@ -19,7 +19,7 @@ def read_parquet(paths: Sequence[str], origin: str) -> Source:
         try:
             with open(path, "rb") as file:  # noqa: PTH123 (given a name, Polars would treat it as a pattern or a URL)
                 tables.append(_with_partition(pl.read_parquet(file), path, origin))
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{path} is damaged, cut off or not Parquet: {str(error).splitlines()[0]}") from None
     if len(tables) == 1:
         return Source(tables[0], origin)

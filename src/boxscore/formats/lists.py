@@ -18,7 +18,7 @@ from boxscore.formats.json_files import parse_json
 from boxscore.formats.json_records import read_records
 from boxscore.formats.pictures import PICTURE_SUFFIXES, read_pictures
 from boxscore.formats.source import FILE, LINE, Source
-from boxscore.formats.text import as_integers, read_text
+from boxscore.formats.text import as_integers, read_text, trimmed
 
 
 def read_table(given: Any, what: str) -> Source:
@@ -70,8 +70,7 @@ def read_classes(given: Any) -> pl.DataFrame:
             if path.suffix.lower() in (".yaml", ".yml"):
                 return class_names(load_yaml(path), path)
             if path.suffix.lower() in (".txt", ".names", ".labels", ""):
-                names = _lines(path)
-                return pl.DataFrame({"id": range(len(names)), "label": names})
+                return _names_file(path)
     source = read_table(given, "classes")
     table = source.boxes.drop(FILE, LINE, strict=False)
     if not (label := find_column(table, ("display_name", *CLASS_NAMES, "name"), source.origin)):
@@ -80,6 +79,15 @@ def read_classes(given: Any) -> pl.DataFrame:
     return pl.DataFrame(
         table.drop(label, key or label).to_dict() | {"label": table[label]} | ({"id": table[key]} if key else {})
     )
+
+
+def _names_file(path: Path) -> pl.DataFrame:
+    """One name a line. If a blank line comes before any, `FILE` and `LINE` are given: it may stand for an id."""
+    lines = trimmed(pl.Series("label", read_text(path).split("\n")))
+    names = lines.to_frame().with_row_index(LINE, 1).drop_nulls()
+    classes = pl.DataFrame({"id": range(len(names)), "label": names["label"]})
+    has_gaps = len(names) and names[LINE][-1] > len(names)
+    return classes.with_columns(names[LINE], pl.lit(str(path)).alias(FILE)) if has_gaps else classes
 
 
 def read_hierarchy(given: Any) -> pl.DataFrame:

@@ -80,32 +80,34 @@ def typed(table: pl.DataFrame, ids: Collection[str], decimal_comma: bool = False
     A file's numbers share one convention, so 1,234 is read by the file's other numbers, and failing those by
     `decimal_comma`. Where nothing settles it, it stays text, and is refused if it is needed.
     """
-    columns = table.to_dict()
-    jobs = [partial(_read, each, each.name in ids) for each in table if each.dtype == pl.String and each.name != FILE]
-    read = together(len(table) * len(jobs), *jobs) if jobs else []
-    columns |= {text.name: text if numbers is None else _unless_ids(numbers, text) for text, numbers in read}
-    free = [(text, numbers) for text, numbers in read if text.name not in ids and not holds_names(text.name)]
-    if local := [text for text, numbers in free if numbers is None and _look_like_numbers(text)]:
-        plain = [text for text, numbers in free if numbers is not None and numbers.dtype.is_float()]
-        decimal_comma = decimal_comma and any(text.str.contains(",", literal=True).any() for text in local)
-        found = _local_numbers([*local, *plain], decimal_comma)
+    # Without its name: a Series takes one such as ^a$ for a pattern.
+    texts = {each.name: each.alias("") for each in table if each.dtype == pl.String and each.name != FILE}
+    jobs = [partial(_read, text, holds_names(name), name in ids) for name, text in texts.items()]
+    read = dict(zip(texts, together(len(table) * len(jobs), *jobs) if jobs else [], strict=True))
+    texts = {name: text for name, (text, _) in read.items()}
+    numbers = {name: found for name, (_, found) in read.items() if found is not None}
+    words = [name for name in texts if name not in (*numbers, *ids) and not holds_names(name)]
+    if local := {name: texts[name] for name in words if _look_like_numbers(texts[name])}:
+        plain = {name: texts[name] for name, found in numbers.items() if found.dtype.is_float()}
+        decimal_comma = decimal_comma and any(text.str.contains(",", literal=True).any() for text in local.values())
+        again = _local_numbers(local | plain, decimal_comma)
         # Only a spreadsheet that writes decimal commas turns 1234 into 1.234, which looks plain.
-        changed = [*local, *plain] if decimal_comma else local
-        columns |= {text.name: _unless_ids(found[text.name], text) for text in changed if text.name in found}
-    return pl.DataFrame(columns)
+        numbers = numbers | again if decimal_comma else again | numbers
+    return pl.DataFrame(table.to_dict() | texts | {name: _unless_ids(numbers[name], texts[name]) for name in numbers})
 
 
-def _read(text: pl.Series, is_id: bool) -> tuple[pl.Series, pl.Series | None]:
+def _read(text: pl.Series, is_name: bool, is_id: bool) -> tuple[pl.Series, pl.Series | None]:
     """Return the trimmed text, and its numbers if it is plain numbers. What parses has nothing to trim."""
 
     def numbers(text: pl.Series) -> pl.Series | None:
-        if holds_names(text.name):
-            return None
-        return whole if (whole := as_integers(text)) is not text else None if is_id else _parsed(text, pl.Float64)
+        if (whole := as_integers(text)) is not text:
+            return whole
+        return None if is_id else _parsed(text, pl.Float64)
 
-    if (found := numbers(text)) is not None:
+    if not is_name and (found := numbers(text)) is not None:
         return text, found
-    return (text := trimmed(text)), numbers(text)
+    text = trimmed(text)
+    return text, None if is_name else numbers(text)
 
 
 def _look_like_numbers(text: pl.Series) -> bool:
@@ -118,18 +120,18 @@ def _unless_ids(numbers: pl.Series, text: pl.Series) -> pl.Series:
     return text if are_whole and text.str.contains(r"^(0\d+|\d{16,})$").any() else numbers
 
 
-def _local_numbers(columns: list[pl.Series], decimal_comma: bool) -> dict[str, pl.Series]:
+def _local_numbers(columns: dict[str, pl.Series], decimal_comma: bool) -> dict[str, pl.Series]:
     def grouped(column: pl.Series, separator: str, point: str) -> pl.Series:
         return column.str.contains(_GROUPED.replace("SEPARATOR", f"[{separator}]").replace("POINT", f"[{point}]"))
 
     def is_point(mark: str, other: str) -> bool:
         """Whether some number uses the mark in a way that a thousands separator cannot be used."""
-        return any((c.str.contains(mark, literal=True) & ~grouped(c, mark, other)).any() for c in columns)
+        return any((c.str.contains(mark, literal=True) & ~grouped(c, mark, other)).any() for c in columns.values())
 
     comma, point = is_point(",", "."), is_point(".", ",")
     comma = comma or (decimal_comma and not point)
     numbers = {}
-    for column in columns:
+    for name, column in columns.items():
         text = column.str.strip_chars_end("% \u00a0")
         if comma != point:
             separator, mark = (".", ",") if comma else (",", ".")
@@ -137,5 +139,5 @@ def _local_numbers(columns: list[pl.Series], decimal_comma: bool) -> dict[str, p
         number = (text.str.replace(",", ".", literal=True) if comma else text).cast(pl.Float64, strict=False)
         if number.null_count() == column.null_count():
             percent = (text + "e-2").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            numbers[column.name] = percent.zip_with(column.str.ends_with("%"), number)
+            numbers[name] = percent.zip_with(column.str.ends_with("%"), number)
     return numbers

@@ -5,6 +5,7 @@ import polars as pl
 
 from boxscore.arrays import Integers
 from boxscore.formats.columns import CLASS_IDS, find_column
+from boxscore.formats.poses import UNSETTLED
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, positions, spelled
 
@@ -30,6 +31,11 @@ def class_lists(
         lists[1] = _beside(detections, (*CLASS_IDS, "class", "name"))
     first, second = (None if own is None else _tidied(own, side) for own, side in zip(lists, sides, strict=True))
     return first, second
+
+
+def from_ultralytics(references: Boxes, detections: Boxes) -> bool:
+    """Whether the detections may be its predictions.json, which has numbered classes in several ways."""
+    return references.source.format in ("yolo", UNSETTLED) and detections.source.format == "coco"
 
 
 def _tidied(classes: pl.DataFrame, side: Boxes) -> pl.DataFrame:

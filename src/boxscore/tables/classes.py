@@ -8,9 +8,11 @@ import polars as pl
 
 from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
+from boxscore.formats.source import FILE, LINE
 from boxscore.formats.text import as_integers
+from boxscore.tables.blank_lines import settle_blank_lines
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.class_lists import by_name, class_lists, look_up, one_spelling_each
+from boxscore.tables.class_lists import by_name, class_lists, from_ultralytics, look_up, one_spelling_each
 from boxscore.tables.ids import UNKNOWN, pick, positions, spelled, union
 from boxscore.tables.options import Options
 
@@ -33,7 +35,8 @@ def link_classes(
 
     A class that only the detections have joins the list.
     """
-    declared, theirs = class_lists(references, detections, options.classes)
+    lists = class_lists(references, detections, options.classes)
+    declared, theirs = settle_blank_lines(*lists, references, detections, options)
     if declared is None:
         ids = references.labels.distinct
         for more in mentioned:
@@ -82,7 +85,7 @@ def _detected(
         ids = spelled(pick(own["id"], look_up(ids, own, source.format))).fill_null(ids)
 
     offset = options.class_offset
-    if offset is None and references.source.format == "yolo" and source.format == "coco" and own is None:
+    if offset is None and from_ultralytics(references, detections) and own is None:
         ids, offset = _from_ultralytics(ids, len(classes))
     ids = _shifted(ids, offset or 0, source.origin)
     if options.class_positions:
@@ -155,4 +158,6 @@ def _with_metadata(classes: pl.DataFrame, given: pl.DataFrame | None) -> pl.Data
     if given is None:
         return classes
     found = positions(classes["label"], given["label"])
-    return classes.with_columns(pick(column, found) for column in given if column.name not in classes.columns)
+    return classes.with_columns(
+        pick(column, found) for column in given if column.name not in (*classes.columns, FILE, LINE)
+    )

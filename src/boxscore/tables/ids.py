@@ -12,6 +12,7 @@ from boxscore.errors import InputError
 from boxscore.formats.text import as_integers
 
 UNKNOWN = np.uint32(2**32 - 1)
+_ENOUGH_TO_EXPECT_OVERLAP = 5
 _WHOLE = r"(?:0|[1-9][0-9]*)"
 
 
@@ -133,6 +134,25 @@ def index_rows(ids: pl.Series, *known: pl.Series) -> Integers:
     """Return where each row's id stands in whichever of the known columns fits best, or `UNKNOWN`."""
     coded = Coded.of(ids)
     return coded.spread(best_positions((coded.distinct, each) for each in known))
+
+
+def named_alike(first: pl.Series, second: pl.Series) -> bool:
+    """Whether two lists of text with no id in common may yet come from one way of naming things."""
+    sides, (fewest, most) = (first, second), sorted((len(first), len(second)))
+    if fewest >= _ENOUGH_TO_EXPECT_OVERLAP:
+        return False
+    numbers = [
+        set(side.str.extract_all(r"^-[0-9]+|[0-9]+").list.join(" ").str.replace_all(r"\b0+([0-9])", "$1")) - {""}
+        for side in sides
+    ]
+    shapes = [set(side.str.replace_all(r"^-[0-9]+|[0-9]+", "0")) for side in sides]
+    if numbers[0] & numbers[1]:  # frame_1 against 001.
+        return False
+    if shapes[0] & shapes[1]:  # frame_1 against frame_2.
+        return True
+    has_pattern = any(len(shape) == 1 < len(side) for shape, side in zip(shapes, sides, strict=True))
+    is_one_stray = fewest == 1 and most < _ENOUGH_TO_EXPECT_OVERLAP
+    return {"0"} not in shapes and (is_one_stray or not has_pattern)
 
 
 def pick(column: pl.Series, places: Integers) -> pl.Series:

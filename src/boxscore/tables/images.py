@@ -9,14 +9,14 @@ from boxscore.arrays import Integers
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import FILE_NAMES, SPELLINGS, find_column, plain, require_column
 from boxscore.formats.pictures import PICTURE_SUFFIXES
+from boxscore.formats.poses import UNSETTLED
 from boxscore.formats.source import Source
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, pick, positions, spelled, union
+from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, named_alike, pick, positions, spelled, union
 from boxscore.tables.options import Options
 
-_NAMED_BY_FILE = ("yolo", "text", "voc", "cvat")
+_NAMED_BY_FILE = ("yolo", UNSETTLED, "text", "voc", "cvat")
 _OTHERWISE_NAMED = "If the images are only named otherwise, give images= (--images): a table of `image` and `file`."
-_ENOUGH_TO_EXPECT_OVERLAP = 5
 
 
 def link_images(references: Boxes, detections: Boxes, options: Options) -> tuple[pl.DataFrame, list[Integers]]:
@@ -56,6 +56,10 @@ def link_images(references: Boxes, detections: Boxes, options: Options) -> tuple
                     else _OTHERWISE_NAMED
                 )
             )
+    if options.subset and (indices[1] == UNKNOWN).all():
+        theirs = references.images.distinct.to_frame("image") if own is None else own
+        if (_find(detections, theirs) == UNKNOWN).all():
+            _refuse_named_otherwise(references, theirs["image"], detections)
     return _with_sizes_from(detections.source, images), indices
 
 
@@ -65,11 +69,8 @@ def _from_boxes(references: Boxes, detections: Boxes, subset: bool) -> tuple[pl.
     known = references.images.distinct if listed is None else listed["image"]
     places = _find(detections, known.to_frame("image"))
     is_new = places == UNKNOWN
-    if is_new.all() and min(len(known), len(places)) >= _ENOUGH_TO_EXPECT_OVERLAP:
-        raise InputError(
-            f"No image of {detections.source.origin} ({listing(detections.images.distinct, 3)}) is an image of "
-            f"{references.source.origin} ({listing(known, 3)}). {_OTHERWISE_NAMED}"
-        )
+    if is_new.all():
+        _refuse_named_otherwise(references, known, detections)
     new = _names(detections).filter(is_new & (not subset)) if is_new.any() else known.clear()
     ids = union(known, new)
     place_of_known = positions(known, ids)
@@ -80,6 +81,16 @@ def _from_boxes(references: Boxes, detections: Boxes, subset: bool) -> tuple[pl.
         place_of_known if listed is None else positions(references.images.distinct, ids),
         found,
     ]
+
+
+def _refuse_named_otherwise(references: Boxes, known: pl.Series, detections: Boxes) -> None:
+    """With no image in common, only a few that are named alike can be misses and stray detections."""
+    if len(known) and len(named := detections.images.distinct) and not named_alike(_stem(known), _stem(named)):
+        raise InputError(
+            f"No image of {detections.source.origin} ({listing(named, 3)}) is an image of "
+            f"{references.source.origin} ({listing(known, 3)}). {_OTHERWISE_NAMED} If they are other images, "
+            "list those of both sides in it."
+        )
 
 
 def _user_list(given: Source) -> pl.DataFrame:
