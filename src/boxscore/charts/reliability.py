@@ -20,17 +20,14 @@ def calibration(table: Table) -> theme.Chart:
     bins = within_budget(bins.with_columns(curve=pl.col("panel")), MOST_POINTS)
 
     x = alt.X("score:Q", scale=theme.unit_scale(), axis=theme.axis("Mean score"))
-    ideal = alt.Chart().transform_aggregate(bins="count()")
-    ideal = ideal.mark_rule(x=0, y="height", x2="width", y2=0, color=theme.MUTED, strokeDash=[4, 4], aria=False)
+    y = alt.Y("value:Q", scale=theme.unit_scale(), axis=theme.axis(None))
+    ideal = alt.Chart(pl.DataFrame({"score": [0, 1], "value": [0, 1]})).encode(x=x, y=y)
+    ideal = ideal.mark_line(color=theme.MUTED, strokeWidth=1, strokeDash=[4, 4], aria=False)
     rates = (
         alt.Chart()
         .transform_calculate(**{name: f"datum.{column}" for name, column in _DRAWN.items()})
         .transform_fold(list(_DRAWN), ["rate", "value"])
-        .encode(
-            x=x,
-            y=alt.Y("value:Q", scale=theme.unit_scale(), axis=theme.axis(None)),
-            color=theme.colour_by("rate", list(_DRAWN)),
-        )
+        .encode(x=x, y=y, color=theme.colour_by("rate", list(_DRAWN)))
     )
     dots = rates.mark_circle(opacity=1, stroke="white").encode(
         size=alt.Size("detections:Q", scale=alt.Scale(type="sqrt", range=[20, 220]), legend=None),

@@ -11,7 +11,6 @@ from boxscore.charts import theme
 from boxscore.charts.pictures import Place, picture_folder
 from boxscore.charts.shaping import Keyed, figure
 from boxscore.charts.thinning import thin_pr_curve
-from boxscore.errors import InputError
 from boxscore.metrics.thresholds import Threshold
 from boxscore.protocols import Protocol
 from boxscore.report import findings, gallery
@@ -60,7 +59,7 @@ def write_report(
     references = slider.start.select("label", references=pl.col("tp") + pl.col("fn"))
     classes = references.join(evaluation.summary("label").collect(), on="label", how="left", maintain_order="left")
     aps = evaluation.average_precision().collect()
-    impact = evaluation.error_impact(iou).collect()
+    impact = evaluation.error_impact(iou, background_iou=min(0.1, iou)).collect()
     confusion = evaluation.confusion(slider.threshold, iou).collect()
 
     drawn = {
@@ -72,11 +71,10 @@ def write_report(
     if len(protocol.iou_limits) > 1:
         drawn["mean_average_precision"] = charts.mean_average_precision(evaluation.mean_average_precision())
         drawn["average_precision"] = charts.average_precision(aps, most=12)
-    try:
+    calibration = None
+    if curves["score"].is_between(0, 1).all():
         drawn["calibration"] = charts.calibration(evaluation.calibration(iou=iou))
         calibration = evaluation.calibration_error(iou=iou).collect().row(0, named=True)
-    except InputError:  # The scores are not probabilities.
-        calibration = None
 
     write_page(
         file,
@@ -116,7 +114,8 @@ def write_report(
 
 def counting_limit(protocol: Protocol) -> float:
     """The IoU limit of the counts and curves: 0.5, unless the protocol lacks it."""
-    return 0.5 if 0.5 in protocol.iou_limits else round(protocol.iou_limits[0], 12)
+    limits = [round(limit, 12) for limit in protocol.iou_limits if limit > 0]
+    return 0.5 if 0.5 in limits or not limits else limits[0]
 
 
 def metric_meanings(protocol: Protocol) -> dict[str, str]:

@@ -3,8 +3,7 @@
 const specifications = JSON.parse(document.getElementById("charts").textContent);
 const views = {};
 
-async function drawChart(name) {
-  const place = document.querySelector(`[data-chart="${name}"]`);
+async function drawChart(name, place) {
   const specification = specifications[name];
   // A heat map has a natural size. Other charts fill their place.
   const isGrid = specification.layer[0].mark.type === "rect";
@@ -14,14 +13,17 @@ async function drawChart(name) {
   const options = { renderer: "svg", actions: false, config };
   views[name]?.finalize();
   views[name] = (await vegaEmbed(place.firstElementChild, fitted, options)).view;
-  place.dataset.drawn = "";
 }
 
 const drawing = {};
 
 // One drawing at a time for each chart, so that a slow one cannot land on top of a later one.
 function redraw(name) {
-  drawing[name] = (drawing[name] ?? Promise.resolve()).then(() => drawChart(name)).catch(console.error);
+  const place = document.querySelector(`[data-chart="${name}"]`);
+  drawing[name] = Promise.resolve(drawing[name])
+    .then(() => drawChart(name, place))
+    .catch(console.error)
+    .then(() => place.setAttribute("aria-busy", "false"));
 }
 
 for (const place of document.querySelectorAll("[data-chart]")) {
