@@ -3,6 +3,7 @@
 from itertools import islice
 
 import fuzz
+import numpy as np
 import polars as pl
 import pytest
 import yard
@@ -43,9 +44,11 @@ def test_attributes_that_give_no_column(tmp_path):
     assert len(bs.read_detections(path).boxes) == 1
 
 
-@pytest.mark.parametrize("name", ["^a$", "*"])
-def test_a_csv_column_named_like_a_pattern(name, tmp_path):
-    path = write(tmp_path / "a.csv", table(DETECTIONS).with_columns(pl.lit(0.5).alias(name)).write_csv())
+@pytest.mark.parametrize("name", ["^a$", "*", "bbox.0", "@row", "@line", "@file"])
+@pytest.mark.parametrize("ending", ["csv", "json", "ndjson"])
+def test_a_column_named_like_a_pattern_or_one_of_ours(name, ending, tmp_path):
+    boxes = table([*DETECTIONS, ("pen_1", *[None] * 6)]).with_columns(pl.lit(0.5).alias(name))
+    getattr(boxes, f"write_{ending}")(path := tmp_path / f"a.{ending}")
     assert bs.evaluate(table(REFERENCES), path).metrics["AP"] == exactly(yard.expected_ap())
 
 
@@ -57,3 +60,20 @@ def test_each_damaged_byte_of_a_parquet_file(tmp_path):
         path.write_bytes(data[:place] + b"\x02" + data[place + 1 :])
         outcomes.add(fuzz.outcome(lambda: bs.read_detections(path))[0])
     assert outcomes - {"slow"} == {"result", "refusal"}
+
+
+def test_what_an_accumulator_is_wrongly_given():
+    target = {"boxes": np.array([[0, 0, 5, 5]]), "labels": np.array([1])}
+    prediction = target | {"scores": np.array([0.5])}
+    for arguments in (
+        (None, None),
+        ([prediction | {"scores": np.zeros(1, "M8[s]")}], [target]),
+        ([prediction], [target | {"image_id": [[1, 2], [3]]}]),
+    ):
+        with pytest.raises(bs.InputError):
+            bs.Accumulator().update(*arguments)
+    with pytest.raises(bs.InputError, match="not NoneType"):
+        bs.Accumulator().merge([None])
+    accumulator = bs.Accumulator()
+    accumulator.update([prediction | {"labels": np.array(["1"], object), 3: np.ones(1)}], [target])
+    assert accumulator.result().metrics["AP"] == 1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from boxscore.api import evaluate
 from boxscore.arrays import expand
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, listing, one_or_many
 from boxscore.evaluation import Evaluation
 from boxscore.formats.json_records import BOX_COLUMNS
 from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source, no_boxes
@@ -52,7 +52,7 @@ class Accumulator:
         `image_id`, `iscrowd`, `ignore`, `difficult` and `area`. An `image_id` that comes again counts once.
         Any other array with one value a box becomes a column.
         """
-        predictions, targets = list(predictions), list(targets)
+        predictions, targets = (list(each) if isinstance(each, Iterable) else [each] for each in (predictions, targets))
         if len(predictions) != len(targets) or not all(isinstance(each, Mapping) for each in (*predictions, *targets)):
             raise InputError("update needs two lists of equal length: a dict of predictions and of targets an image.")
         batch = []
@@ -69,8 +69,9 @@ class Accumulator:
 
     def merge(self, *others: "Accumulator | Iterable[Accumulator]") -> Self:
         """Add the images of other ranks to this accumulator, and return it."""
-        ranks = [rank for each in others for rank in ([each] if isinstance(each, Accumulator) else each)]
-        ranks = [rank for rank in ranks if rank is not self]
+        ranks = [rank for each in others for rank in one_or_many(each) if rank is not self]
+        if strangers := [rank for rank in ranks if not isinstance(rank, Accumulator)]:
+            raise InputError(f"merge takes accumulators or lists of them, not {type(strangers[0]).__name__}.")
         if any((rank._protocol, rank._box_format) != (self._protocol, self._box_format) for rank in ranks):
             raise InputError("Accumulators must have the same protocol and box format to be merged.")
         everyone: list[Accumulator] = [self, *ranks]
@@ -120,7 +121,8 @@ def _array(values: Any) -> NDArray[Any]:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
-    return np.array(values)
+    array = np.array(values)
+    return np.array(array.tolist()) if array.dtype.hasobject else array
 
 
 def _arrays(entry: Mapping[str, Any], fields: tuple[str, ...], place: str) -> _Arrays:
@@ -134,18 +136,20 @@ def _arrays(entry: Mapping[str, Any], fields: tuple[str, ...], place: str) -> _A
     if boxes.size and (boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "fiu"):
         raise InputError(f"{place}: boxes must be numbers of shape (N, 4), not {boxes.dtype} of shape {boxes.shape}.")
     for name in fields:
+        if arrays[name].dtype.kind not in "fiubUS" and not arrays[name].dtype.hasobject:
+            raise InputError(f"{place}: {name} must be numbers or text, not {arrays[name].dtype}.")
         if arrays[name].size != boxes.size // 4:
             raise InputError(f"{place} has {boxes.size // 4} boxes and {arrays[name].size} {name}.")
     for name, value in entry.items():  # Masks and the like are never copied.
         if name not in (*arrays, *_OURS) and getattr(value, "shape", None) == (boxes.size // 4,):
-            arrays[name] = _array(value)
+            arrays[str(name)] = _array(value)
     return {name: array.reshape(-1, 4) if name == "boxes" else array.reshape(-1) for name, array in arrays.items()}
 
 
 def _image_id(value: Any) -> int | str | None:
     if value is None or isinstance(value, int | str):
         return value
-    if (array := _array(value)).size != 1:
+    if (isinstance(value, list | tuple) and len(value) != 1) or (array := _array(value)).size != 1:
         raise InputError(f"image_id must be one integer or text, not {value!r:.60}.")
     key = array.item()
     return int(key) if isinstance(key, int | float) and key % 1 == 0 else str(key)

@@ -78,7 +78,7 @@ def _results(text: memoryview, path: Path, role: Role) -> Source:
 def _source(boxes: pl.DataFrame, path: Path, role: Role, row_name: str) -> Source:
     if not len(boxes):
         return Source(no_boxes(role), str(path), "coco", units="pixels")
-    if BOX_COLUMNS[0] not in boxes.columns or not set(_KEYS) <= set(boxes.columns):
+    if not {*BOX_COLUMNS, *_KEYS} <= set(boxes.columns):
         # Not COCO's fields, so perhaps a table written as JSON records. Its columns' names will tell.
         return Source(boxes, str(path), row_name=row_name)
     return Source(_renamed(boxes, _KEYS), str(path), "coco", box_format="xywh", units="pixels", row_name=row_name)

@@ -110,7 +110,7 @@ def column_names(table: pl.DataFrame) -> str:
 
 def find_box(table: pl.DataFrame, origin: str) -> tuple[tuple[str, ...], BoxFormat | None]:
     """Return the four columns of the box and the format that they spell, or the one list column."""
-    if BOX_COLUMNS[0] in table.columns:
+    if set(BOX_COLUMNS) <= set(table.columns):
         return BOX_COLUMNS, None
     present = set(map(plain, table.columns))
     complete = [

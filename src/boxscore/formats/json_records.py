@@ -20,6 +20,7 @@ import polars as pl
 
 from boxscore.arrays import Floats
 from boxscore.errors import InputError
+from boxscore.formats.source import FILE, LINE, ROW
 
 Batch = TypeVar("Batch")
 
@@ -30,6 +31,7 @@ _OTHERS = "(fields that cannot be columns)"
 _NESTED = ("attributes", "box")
 _LARGEST_EXACT = 2**53 - 1
 _BETWEEN_RECORDS = re.compile(rb"\}(?P<comma>\s*,)\s*\{")
+_UNFIT_NAME = re.compile(rf'["\\\x00-\x1f]|^(?:{FILE}|{LINE}|{ROW})$')
 _PAST_THE_LIST = re.compile(r"^JSON is malformed: trailing characters \(byte (\d+)\)")
 _FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
@@ -109,7 +111,7 @@ def _learn(kinds: dict[str, _Kind], sample: list[Any], keep: Collection[str], pl
                 if not (isinstance(value, list) and len(value) == 4 and {*map(type, value)} <= {int, float}):
                     raise InputError(f"{place} {number}: bbox must be four finite numbers, not {value!r:.80}.")
                 kinds[name] = _Kind.BOX
-            elif name in kinds or (len(kinds) < _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', name)):
+            elif name in kinds or (len(kinds) < _MOST_FIELDS and not _UNFIT_NAME.search(name)):
                 kind = _kind_of(value, is_wanted=name in keep or name in _NESTED)
                 kinds[name] = max(kinds.get(name, kind), kind)
             else:

@@ -9,6 +9,8 @@ from boxscore.formats.source import LINE, ROW, Role, Source, no_boxes
 
 
 def evened_out(source: Source, role: Role) -> Source:
+    if ROW in source.boxes:  # The boxes of an earlier source, perhaps.
+        source = dataclasses.replace(source, boxes=source.boxes.drop(ROW))
     table, origin = source.boxes, source.origin
     if not table.width:
         return dataclasses.replace(source, boxes=no_boxes(role))
