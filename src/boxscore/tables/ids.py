@@ -72,7 +72,10 @@ def spelled(ids: pl.Series) -> pl.Series:
         return ids.cast(pl.String)
     if ids.dtype.is_float():
         ids = ids.cast(pl.Float64).cast(pl.Decimal(38, 6), strict=False)
-    return ids.cast(pl.String).str.normalize("NFC").str.strip_chars().str.replace(rf"^(-?{_WHOLE})\.0+$", "$1")
+    text = ids.cast(pl.String)
+    if not text.str.contains(r"[^!-~]|\.0+$").any():  # Normalising is slow, and most ids are plain ASCII.
+        return text
+    return text.str.normalize("NFC").str.strip_chars().str.replace(rf"^(-?{_WHOLE})\.0+$", "$1")
 
 
 def as_shown(ids: pl.Series) -> pl.Series:
