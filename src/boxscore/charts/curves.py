@@ -80,7 +80,7 @@ def mean_average_precision(table: Table) -> theme.Chart:
     )
     return draw_lines(
         keyed,
-        points.sort("curve", "iou").collect(),
+        points.drop_nulls("map").sort("curve", "iou").collect(),
         x=alt.X("iou:Q", scale=alt.Scale(zero=False, nice=False, padding=12), axis=theme.axis("IoU limit")),
         y=alt.Y("map:Q", scale=theme.unit_scale(), axis=theme.axis("mAP")),
         shown={"IoU limit": "iou", "mAP": "map"},

@@ -5,7 +5,7 @@ import polars as pl
 
 from boxscore.charts import theme
 from boxscore.charts.bars import row_axis, rows_height
-from boxscore.charts.shaping import DASH, MOST_ROWS, Keyed, Table, distinct, extremes, figures
+from boxscore.charts.shaping import DASH, MOST_ROWS, Keyed, Table, distinct, extremes, figure, figures, p_text
 from boxscore.errors import InputError, listing
 
 _VERDICTS = {"better": theme.BLUE, "worse": theme.VERMILION, "unclear": "#8a94a1"}
@@ -26,7 +26,7 @@ def verdict(confidence: float) -> pl.Expr:
 
 
 def interval(low: float | None, high: float | None, style: str = "+.3f") -> str:
-    return DASH if low is None or high is None else f"{low:{style}} to {high:{style}}"
+    return DASH if low is None or high is None else f"{figure(low, style)} to {figure(high, style)}"
 
 
 def differences(
@@ -54,7 +54,7 @@ def differences(
     rows = rows.with_columns(
         text=figures(rows["difference"], "+.3f"),
         interval=pl.Series([interval(*ends) for ends in rows.select("low", "high").rows()], dtype=pl.String),
-        p_text=figures(rows["p_value"]),
+        p_text=pl.Series(list(map(p_text, rows["p_value"])), dtype=pl.String),
     )
 
     base = alt.Chart().encode(
@@ -62,11 +62,13 @@ def differences(
         tooltip=theme.tooltips(Row="row", Difference="text", Interval="interval", p="p_text"),
     )
     coloured = base.encode(color=theme.colour_by("verdict", list(_VERDICTS), list(_VERDICTS.values())))
-    axis = theme.axis(f"Difference in {metric}" if metric else "Difference", format="+~f", grid=False)
+    axis = theme.axis(f"Difference in {metric}" if metric else "Difference", format="~f", grid=False)
+    ends = [0, *pl.concat([rows["low"], rows["high"], rows["difference"]]).drop_nulls()]
+    scale = alt.Scale(domain=[min(ends), max(ends)] if any(ends) else [-0.01, 0.01], padding=8)
     layers = [
         alt.Chart().transform_aggregate(rows="count()").mark_rule(color=theme.MUTED).encode(x=alt.datum(0)),
         coloured.mark_rule(strokeWidth=2.5, strokeCap="round").encode(x="low:Q", x2="high:Q"),
-        coloured.mark_circle(size=80, opacity=1).encode(x=alt.X("difference:Q", axis=axis)),
+        coloured.mark_circle(size=80, opacity=1).encode(x=alt.X("difference:Q", scale=scale, axis=axis)),
         base.mark_text(align="left", x="width", dx=8, color=theme.INK).encode(text="text:N"),
     ]
     return theme.framed(layers, rows, "Difference from the baseline", [note], height=rows_height(rows))

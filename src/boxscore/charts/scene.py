@@ -94,9 +94,14 @@ def outcomes(
         backdrop = alt.Chart(pl.DataFrame({"url": [data_url(picture, 1200)]})).encode(url="url:N")
         layers.insert(0, backdrop.mark_image(x=0, x2="width", y=0, y2="height", aspect=False, aria=False))
     notes = ["Dashed boxes are references, and solid ones detections", note]
-    chart = theme.framed(layers, boxes, name, notes, width=round(across * zoom), height=round(down * zoom))
-    frame = alt.ViewBackground(fill="#f7f8fa", stroke=theme.FAINT)
-    return chart.properties(view=frame).add_params(_slider(boxes["score"].drop_nulls(), threshold))
+    return alt.LayerChart(
+        data=boxes,
+        layer=layers,
+        title=theme.heading(name, notes),
+        width=round(across * zoom),
+        height=round(down * zoom),
+        view=alt.ViewBackground(fill="#f7f8fa", stroke=theme.FAINT),
+    ).add_params(_slider(boxes["score"].drop_nulls(), threshold))
 
 
 def _boxes(table: Table) -> tuple[pl.DataFrame, str, str | None]:

@@ -1,5 +1,6 @@
 """From a result table to the few named rows that a chart can show."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,6 +17,10 @@ MOST_POINTS = 4_800  # Altair refuses more than 5,000 rows, unless told otherwis
 MOST_ROWS = 40
 MOST_PANELS = 12
 RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
+# Vega keeps names as keys of plain objects, where these are taken. A space after them does not show.
+_JAVASCRIPT_MEMBER = re.compile(
+    r"__\w+__|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|toLocaleString|toString|valueOf"
+)
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,16 @@ def key_name(column: str, value: object) -> str:
     if column == "iou":
         return f"IoU {value}"
     speaks = isinstance(value, str) or column in ("label", "model")
-    return printable(str(value) if speaks else f"{column}: {'none' if value is None else value}") or '""'
+    name = printable(str(value) if speaks else f"{column}: {'none' if value is None else value}") or '""'
+    return f"{name} " if _JAVASCRIPT_MEMBER.fullmatch(name) else name
 
 
 def figure(value: float | None, style: str = ".3f") -> str:
-    return DASH if value is None else format(value, style)
+    return DASH if value is None else re.sub("^-", "\N{MINUS SIGN}", format(value, style))
+
+
+def p_text(p_value: float | None) -> str:
+    return "< 0.001" if p_value is not None and p_value < 0.001 else figure(p_value)
 
 
 def figures(values: pl.Series, style: str = ".3f") -> pl.Series:

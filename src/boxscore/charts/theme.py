@@ -81,10 +81,13 @@ def framed(
     width: float = WIDTH,
     height: float = HEIGHT,
 ) -> alt.LayerChart:
+    if data.is_empty():
+        blank = alt.Chart(pl.DataFrame({"text": ["Nothing to draw"]})).encode(text="text:N")
+        layers, width, height = [blank.mark_text(x=0, align="left", color=MUTED, fontSize=12)], WIDTH, ROW_HEIGHT
     return alt.LayerChart(
         data=data,
         layer=list(layers),
-        title=heading(title, [*notes, "Nothing to draw" if data.is_empty() else None]),
+        title=heading(title, notes),
         width=width,
         height=height,
         view=alt.ViewBackground(stroke=None),

@@ -6,8 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from boxscore.charts.shaping import figure, key_name
+from boxscore.charts.shaping import figure
 from boxscore.protocols import Protocol
+from boxscore.report.words import class_name
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ def numbers(title: str, values: Iterable[float | None], style: str = ".3f", *, i
 
 
 def class_names(labels: Iterable[object], title: str = "Class") -> Column:
-    return Column(title, [key_name("label", label) for label in labels], "name")
+    return Column(title, [class_name(label) for label in labels], "name")
 
 
 def metric_columns(summary: pl.DataFrame, protocol: Protocol) -> list[Column]:

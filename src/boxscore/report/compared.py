@@ -10,14 +10,14 @@ import polars as pl
 from boxscore import charts
 from boxscore.charts.intervals import interval, verdict
 from boxscore.charts.pictures import Place, picture_folder
-from boxscore.charts.shaping import DASH, figure, key_name
+from boxscore.charts.shaping import DASH, figure, p_text
 from boxscore.display import printable
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, numbers
 from boxscore.report.page import checked_path, write_page
 from boxscore.report.single import counting_limit
 from boxscore.report.slices import telling_columns
-from boxscore.report.words import joined, without_folders
+from boxscore.report.words import class_name, joined, without_folders
 from boxscore.tables.groups import by_names
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
 
 _FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
-_MOST_LISTED = 2_500
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,7 @@ class Section:
         table = comparison.summary(by).collect()
         table = table.filter(metric=metric) if metric else table
         keys = [
-            [key_name("label", value) for value in table[name]]
-            if name == "label"
-            else without_folders(list(table[name]))
+            [class_name(value) for value in table[name]] if name == "label" else without_folders(list(table[name]))
             for name in by
         ]
         names = [" · ".join(parts) for parts in zip(*keys, strict=True)] if by else table["metric"]
@@ -65,8 +62,8 @@ class Section:
 
     def table(self, models: list[str]) -> list[Column]:
         rows = self.rows.filter(pl.col("model") != models[0]) if len(models) > 1 else self.rows
-        if len(rows) > _MOST_LISTED:
-            rows = rows.sort("difference", nulls_last=True, maintain_order=True).head(_MOST_LISTED)
+        if self.title == "class":
+            rows = rows.sort("difference", descending=True, nulls_last=True, maintain_order=True)
         names = Column(
             self.title.capitalize() if self.title in ("class", "metric") else self.title, list(rows["name"]), "name"
         )
@@ -80,7 +77,7 @@ class Section:
             numbers(models[1] if len(models) == 2 else "Value", rows["value"], is_minor=True),
             numbers("Difference", rows["difference"], "+.3f"),
             Column("Interval", [interval(*ends) for ends in rows.select("low", "high").rows()]),
-            numbers("p", rows["p_value"]),
+            Column("p", list(map(p_text, rows["p_value"]))),
             Column("Verdict", list(rows["verdict"].fill_null(DASH)), "verdict"),
         ]
 
@@ -113,12 +110,13 @@ def write_comparison(
     drawn = {}
     if len(models) > 1:
         drawn = {f"by{place}": each.chart(comparison.confidence) for place, each in enumerate([overall, *sliced])}
+    limits = []
     if len(baseline.protocol.iou_limits) > 1:
-        tables = (
-            each.mean_average_precision().with_columns(model=pl.lit(models[name]))
-            for name, each in comparison.evaluations.items()
-        )
-        drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(tables))
+        means = [each.mean_average_precision().collect() for each in comparison.evaluations.values()]
+        named = (mean.with_columns(model=pl.lit(name)) for name, mean in zip(names, means, strict=True))
+        drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(named))
+        limits = [Column("IoU limit", [f"{limit:g}" for limit in means[0]["iou"]], "name")]
+        limits += [numbers(name, mean["map"]) for name, mean in zip(names, means, strict=True)]
     write_page(
         file,
         "comparison.html",
@@ -132,6 +130,7 @@ def write_comparison(
         models=names,
         headline=headline,
         leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],
+        limits=limits,
         sections=[overall, *sliced],
         objects=_objects(comparison, models, threshold, folder) if len(models) > 1 else None,
     )

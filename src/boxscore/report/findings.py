@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from boxscore.charts.shaping import figure, key_name
+from boxscore.charts.shaping import figure
 from boxscore.report.slices import Slices
 from boxscore.report.slider import Slider
-from boxscore.report.words import ERRORS, counted, joined
+from boxscore.report.words import ERRORS, class_name, counted, joined
 
 _ENOUGH = 10  # Fewer references or images than this are often weakest by chance.
 
@@ -24,7 +24,7 @@ def weakest_classes(classes: pl.DataFrame, metric: str) -> Iterator[Finding]:
     defined = classes.drop_nulls(metric).sort(metric, maintain_order=True)
     common = defined.filter(pl.col("references") >= _ENOUGH)
     ranked = common if len(common) > 1 else defined
-    named = [f"{key_name('label', label)} ({figure(value)})" for label, value in ranked.select("label", metric).rows()]
+    named = [f"{class_name(label)} ({figure(value)})" for label, value in ranked.select("label", metric).rows()]
     if len(named) < 2 or ranked[metric][0] == ranked[metric][-1]:
         return
     weakest = named[: min(3, max(1, len(named) // 3))]

@@ -9,9 +9,9 @@ import polars as pl
 
 from boxscore.charts.pictures import Size, data_url, extent, find_picture, stated_size
 from boxscore.charts.scene import CORNERS
-from boxscore.charts.shaping import figure, key_name
+from boxscore.charts.shaping import figure
 from boxscore.metrics.thresholds import Threshold
-from boxscore.report.words import counted, without_folders
+from boxscore.report.words import class_name, counted, without_folders
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
@@ -116,7 +116,7 @@ def suspect_cards(evaluation: "Evaluation", suspects: pl.DataFrame, folder: Path
 
 
 def suspicion(row: Mapping[str, Any]) -> str:
-    label, seen = key_name("label", row["label"]), key_name("label", _seen(row))
+    label, seen = class_name(row["label"]), class_name(_seen(row))
     return {
         "wrong_label": f"Labelled “{label}”, but detected as “{seen}”",
         "missing": f"Detected as “{seen}”, but not labelled",
@@ -134,7 +134,7 @@ def _seen(suspect: Mapping[str, Any]) -> Any:
 
 def _box(row: Mapping[str, Any], side: str, kind: str) -> Box:
     score = f" {figure(row['score'], '.2f')}" if side == "detection" else ""
-    return Box(tuple(row[f"{side}_{corner}"] for corner in CORNERS), kind, key_name("label", row["label"]) + score)
+    return Box(tuple(row[f"{side}_{corner}"] for corner in CORNERS), kind, class_name(row["label"]) + score)
 
 
 def _within(corners: Corners, window: Corners) -> Corners:

@@ -1,6 +1,7 @@
 """Fill a template and write it, with its styles, scripts and charts inside."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import jinja2
 import vl_convert
 
 from boxscore.charts.pictures import Place
-from boxscore.charts.shaping import figure
+from boxscore.charts.shaping import figure, p_text
 from boxscore.errors import InputError
 from boxscore.report.words import counted
 
@@ -28,6 +29,26 @@ def checked_path(path: Place) -> Path:
 
 
 def write_page(file: Path, template: str, charts: Mapping[str, alt.LayerChart | alt.FacetChart], **values: Any) -> None:
+    static = files("boxscore.report") / "static"
+    page = (
+        _environment()
+        .get_template(template)
+        .render(
+            charts={name: _specification(chart) for name, chart in charts.items()},
+            vega=vl_convert.javascript_bundle(vl_version=_VEGA_LITE),  # type: ignore[call-arg]
+            static=lambda name: (static / name).read_text(encoding="utf-8"),
+            **values,
+        )
+    )
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from None
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("boxscore.report"),
         autoescape=True,
@@ -35,20 +56,9 @@ def write_page(file: Path, template: str, charts: Mapping[str, alt.LayerChart | 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "counted": counted}
+    environment.filters |= {"figure": figure, "counted": counted, "p_text": p_text}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    static = files("boxscore.report") / "static"
-    page = environment.get_template(template).render(
-        charts={name: _specification(chart) for name, chart in charts.items()},
-        vega=vl_convert.javascript_bundle(vl_version=_VEGA_LITE),  # type: ignore[call-arg]
-        static=lambda name: (static / name).read_text(encoding="utf-8"),
-        **values,
-    )
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(page, encoding="utf-8", errors="replace", newline="\n")
-    except OSError as error:
-        raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from None
+    return environment
 
 
 def _specification(chart: alt.LayerChart | alt.FacetChart) -> dict[str, Any]:

@@ -139,8 +139,9 @@ def _thin_curves(evaluation: "Evaluation", iou: float) -> pl.DataFrame:
 def _with_marker(sweep: theme.Chart) -> Any:
     """Add a line that follows the slider."""
     marker = alt.param(name="marker", value=None)
-    line = alt.Chart().transform_aggregate(rows="count()").transform_calculate(threshold="marker")
-    return (sweep + line.mark_rule(color=theme.MUTED, strokeDash=[3, 3]).encode(x="threshold:Q")).add_params(marker)
+    line = alt.Chart().transform_aggregate(rows="count()").transform_filter("isValid(marker)")
+    line = line.mark_rule(color=theme.MUTED, strokeDash=[3, 3], aria=False)
+    return (sweep + line.encode(x=alt.value(alt.ExprRef("scale('x', marker)")))).add_params(marker)
 
 
 def _live_columns(counts: pl.DataFrame) -> list[Column]:

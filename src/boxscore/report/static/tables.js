@@ -9,7 +9,7 @@ function sortRows(table) {
   const isNumeric = title.matches(".number, .bar");
   const keyed = [...table.tBodies[0].rows].map((row) => {
     const text = row.cells[title.cellIndex].textContent;
-    return { row, key: isNumeric ? parseFloat(text.replaceAll(",", "")) : text };
+    return { row, key: isNumeric ? parseFloat(text.replace("\u2212", "-").replace("< 0.001", "0").replaceAll(",", "")) : text };
   });
   // Undefined figures come last in both directions.
   const byNumber = (a, b) => isNaN(a.key) - isNaN(b.key) || direction * (a.key - b.key) || 0;
