@@ -29,6 +29,7 @@ RECORD = '{"image_id": "pen_1", "category_id": "goat", "bbox": [1, 2, 3, 4], "sc
         ("a.jsonl", f"{RECORD}\n\n{RECORD.replace('4]', '4')}\n", "line 3, column 74: not valid JSON"),
         ("a.jsonl", f"{RECORD}\n \n{RECORD.replace('1}', 'NaN}')}\n", "line 3: the score is missing"),
         ("a.jsonl", f"{RECORD}\n{RECORD},{RECORD}\n", "one JSON object a line"),
+        ("a.jsonl", f"[\n{RECORD}\n]", "name it .json"),
         ("a/pen_1.txt", "0 inf 0 inf 0 inf 1 0.5", "not four finite numbers"),
         ("a/pen_1.txt", "0 0.5 0.5 0.1 0.1 0.5 inf", "not end in a score"),
     ],

@@ -201,3 +201,8 @@ def test_the_parts_of_a_data_set_in_any_order(parts, tmp_path):
     document = yard.coco_document(REFERENCES) | {"info": {"annotations": [{}, {}], "note": '"annotations": ['}}
     path = write(tmp_path / "true.json", json.dumps({part: document[part] for part in parts}))
     assert bs.evaluate(path, table(DETECTIONS)).metrics["AP"] == RIGHT
+
+
+def test_the_names_beside_labels_in_any_letter_case(tmp_path):
+    (yard.yolo(tmp_path, REFERENCES) / "classes.txt").rename(tmp_path / "Classes.TXT")
+    assert bs.evaluate(tmp_path, table(DETECTIONS), yard.sizes()).metrics["AP"] == RIGHT

@@ -28,6 +28,8 @@ def read_coco(path: Path, role: Role) -> Source:
 def read_json_lines(path: Path, role: Role) -> Source:
     """One record a line. With COCO's field names, the box is COCO's unless the user says otherwise."""
     text = bytearray().join((b"[\n", read_utf8(path), b"\n]"))
+    if re.match(rb"\[\s*\[", text):
+        raise InputError(f"{path} must hold one JSON object a line. If it is one list, name it .json.")
     letters = np.frombuffer(text, np.uint8)
     breaks = np.flatnonzero(letters == ord("\n"))
     filled = np.flatnonzero(np.maximum.reduceat(letters, breaks)[:-1] > ord(" "))

@@ -1,6 +1,7 @@
 """Choose the reader for a table or a path."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,8 @@ def _read_path(
 
 def _names_beside(folder: Path) -> pl.DataFrame | None:
     """Labelling tools leave the class names among the label files, and CVAT just above them."""
-    places = [*(folder / name for name in NAMES_FILES), folder.absolute().parent / "obj.names"]
+    names = {name.lower(): name for name in os.listdir(folder)} if folder.is_dir() else {}  # noqa: PTH208 (slow)
+    places = [*(folder / names[name] for name in NAMES_FILES if name in names), folder.absolute().parent / "obj.names"]
     return next((read_classes(place) for place in places if place.is_file()), None)
 
 

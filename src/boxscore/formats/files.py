@@ -25,7 +25,7 @@ _IN_TEXT_FILES = (POLYGONS, POSES, "voc-results")
 FORMATS = (*SUFFIXES, *_IN_TEXT_FILES)
 NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 _NOT_BOXES = re.compile(
-    r"\.|(?:(?i:readme(?:\..*)?|classes|labelmap)\.txt|LICENSE(?:\.txt|\.md)?|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
+    r"\.|(?:(?i:(?:readme(?:\..*)?|classes|labelmap)\.txt)|LICENSE(?:\.txt|\.md)?|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
 )
 _FORMAT_OF = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
