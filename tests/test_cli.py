@@ -81,7 +81,8 @@ def test_each_option_is_a_keyword_in_python():
     def keywords(*functions):
         return {name for function in functions for name in inspect.signature(function).parameters}
 
-    assert keywords(Rules, Inputs) == keywords(bs.evaluate) - {"references", "detections", "sizes"}
+    python_only = {"references", "detections", "sizes", "client", "progress"}  # --scheduler gives the client.
+    assert keywords(Rules, Inputs) | {"save", "part_size"} == keywords(bs.evaluate) - python_only
     assert keywords(compare) - {"paths", "rules", "outputs", "inputs"} <= keywords(bs.compare, bs.Comparison.gate)
 
 

@@ -1,16 +1,21 @@
 """`evaluate`: from whatever the user has to an `Evaluation`."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from boxscore import formats
-from boxscore.errors import InputError
+from boxscore.errors import InputError, checked_count
 from boxscore.evaluation import Evaluation
 from boxscore.formats.source import BoxFormat, Source, Units
 from boxscore.matching import Matcher, Run
 from boxscore.metrics.summaries import match_for_summary
-from boxscore.misreadings import find_misreading
+from boxscore.misreadings import Misreading, find_misreading
+from boxscore.parts.choice import is_too_large, usual_part_size
+from boxscore.parts.chunks import MOST_ROWS, ParquetFiles
+from boxscore.parts.workers import Progress, Workers
 from boxscore.protocols import AreaRange, Protocol
 from boxscore.tables import Options, Side, build_dataset
 
@@ -42,6 +47,10 @@ def evaluate(
     detection_columns: Columns = None,
     detection_box_format: BoxFormat | None = None,
     detection_units: Units | None = None,
+    save: str | os.PathLike[str] | None = None,
+    part_size: int | None = None,
+    client: Any = None,
+    progress: Progress | None = None,
 ) -> Evaluation:
     """Check the tables and match detections to references.
 
@@ -69,6 +78,10 @@ def evaluate(
         reference_box_format: Overrides what the file's format or column names say. Likewise
             `detection_box_format`.
         reference_units: "pixels" or "normalised", overriding the format. Likewise `detection_units`.
+        save: A folder for the run. One that goes by parts is written there as it goes, and resumes from there.
+        part_size: Go by parts of about so many boxes. Parquet too large for memory does so unasked.
+        client: A Dask client, whose workers evaluate the parts. They must see the inputs and `save`.
+        progress: Called with the present step's name, its tasks done, and their number: 0 if it has no parts.
 
     Raises:
         InputError: An input cannot be used. The message names the file, the row and the cause.
@@ -89,9 +102,22 @@ def evaluate(
         class_offset=class_offset,
         class_positions=class_positions,
     )
-    truth = read_references(references, format=reference_format, columns=reference_columns)
-    found = read_detections(detections, truth, format=detection_format, columns=detection_columns)
-    return _evaluate(truth, found, options, rules)
+    sides = (
+        _Given(references, reference_format, reference_columns),
+        _Given(detections, detection_format, detection_columns),
+    )
+    files, workers = [side.as_parquet() for side in sides], Workers(client, progress)
+    if part_size is None and client is None and not is_too_large(files):
+        evaluation = _read_rightly(partial(_in_memory, _read(sides, [None, None], workers), rules, workers), options)
+        if save is not None:
+            workers.announce("Saving the run")
+            evaluation.save(save)
+        return evaluation
+
+    from boxscore.parts.writing import evaluate_parts
+
+    size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
+    return _read_rightly(partial(evaluate_parts, _read(sides, files, workers), rules, save, size, workers), options)
 
 
 def read_references(path: Any, *, format: str | None = None, columns: Columns = None) -> Source:
@@ -109,14 +135,39 @@ def read_detections(
     return formats.read_boxes(path, "detections", format, columns, references)
 
 
-def _evaluate(references: Source, detections: Source, options: Options, protocol: Protocol) -> Evaluation:
-    built = build_dataset(references, detections, options)
+class _Given(NamedTuple):
+    boxes: Any
+    format: str | None
+    columns: Columns
+
+    def as_parquet(self) -> ParquetFiles | None:
+        return None if self.columns else ParquetFiles.at(self.boxes, self.format)
+
+
+def _read(sides: Sequence[_Given], on_disk: Sequence[ParquetFiles | None], workers: Workers) -> list[Any]:
+    """Each side as a `Source`, unless it stays on disk."""
+    workers.announce("Reading the references")
+    truth = on_disk[0] or read_references(sides[0].boxes, format=sides[0].format, columns=sides[0].columns)
+    workers.announce("Reading the detections")
+    named = truth if isinstance(truth, Source) else None
+    return [
+        truth,
+        on_disk[1] or read_detections(sides[1].boxes, named, format=sides[1].format, columns=sides[1].columns),
+    ]
+
+
+def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, options: Options) -> Run | Misreading:
+    references, detections = sources
+    workers.announce(f"Matching {len(detections.boxes):,} detections to {len(references.boxes):,} references")
+    built = build_dataset(references, detections, options)._replace(linked=[])
     matcher = Matcher(built.dataset, protocol)
     match_for_summary(matcher)
-    if (misreading := find_misreading(matcher, built, options)) is None:
-        return Evaluation(Run(matcher))
-    if misreading.class_offset is None:
-        raise InputError(misreading.message)
-    return _evaluate(
-        references, detections, dataclasses.replace(options, class_offset=misreading.class_offset), protocol
-    )
+    return find_misreading(matcher, built, options) or Run(matcher)
+
+
+def _read_rightly(attempt: Callable[[Options], Run | Misreading], options: Options) -> Evaluation:
+    if isinstance(result := attempt(options), Run):
+        return Evaluation(result)
+    if result.class_offset is None:
+        raise InputError(result.message)
+    return _read_rightly(attempt, dataclasses.replace(options, class_offset=result.class_offset))

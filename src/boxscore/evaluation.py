@@ -20,12 +20,14 @@ from boxscore.analysis import (
     suspects,
     worst_images,
 )
-from boxscore.arrays import collect, flagged
+from boxscore.arrays import flagged
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.matching import Matcher, Run
 from boxscore.metrics import outcomes, summaries, sweeps
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
+from boxscore.parts.run import Parts
+from boxscore.parts.saved import copy_parts, open_parts
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By
 from boxscore.tables.ids import UNKNOWN, positions
@@ -251,12 +253,15 @@ class Evaluation:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run as Parquet files, to a new or empty folder or over an earlier run."""
+        path = Path(folder).expanduser()
+        if isinstance(self._run, Parts):
+            return copy_parts(self._run, path)
         results = {
             "summary": self._summary,
             "average_precision": self.average_precision().collect(),
             "matches": self.matches().collect(),
         }
-        storage.save(Path(folder).expanduser(), self._run.as_read, self.protocol, results)
+        return storage.save(path, self._run.as_read, self.protocol, results)
 
     def __repr__(self) -> str:
         return "\n".join([self._title, display.text_table(self._summary), *map(display.printable, self.notes)])
@@ -264,9 +269,9 @@ class Evaluation:
     def _repr_html_(self) -> str:
         return display.html_summary(self._title, self._summary, self.notes)
 
-    @cached_property
+    @property
     def _summary(self) -> pl.DataFrame:
-        return collect(len(self._run.lists.classes), self.summary())
+        return summaries.overall(self._run)
 
     @property
     def _title(self) -> str:
@@ -277,5 +282,5 @@ class Evaluation:
 
 def load(folder: str | os.PathLike[str]) -> Evaluation:
     """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote."""
-    dataset, protocol = storage.load(Path(folder).expanduser())
-    return Evaluation(Run(Matcher(dataset, protocol)))
+    saved = storage.Saved(Path(folder).expanduser())
+    return Evaluation(open_parts(saved) if saved.part_size else Run(Matcher(saved.dataset(), saved.protocol)))

@@ -9,7 +9,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -19,109 +20,179 @@ from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 from boxscore.tables.boxes import GEOMETRY
 
-FORMAT_VERSION = 1
-_MANIFEST = "run"
-_READY, _WRITING = ".boxscore-ready", ".boxscore-writing-"
+FORMAT_VERSION = 2
+MANIFEST = "run"
+SIDES = {"references": ("area", "crowd", "ignore"), "detections": ("score",)}
+LISTS = ("images", "classes", "image_labels", "hierarchy")
+IN_PARTS = (*SIDES, "matches")
+_OURS = ".boxscore-"
+_READY, _WRITING, UNFINISHED, SCRATCH = (_OURS + name for name in ("ready", "writing-", "unfinished-", "scratch-"))
 _RUN_ID = "boxscore.run"
-_SIDES = {"references": ("area", "crowd", "ignore"), "detections": ("score",)}
-_LISTS = ("images", "classes", "image_labels", "hierarchy")
 _USER = "user."  # Goes before the name of a user's column that would clash with one of ours.
+
+
+class Saved:
+    """Reads a run's tables, and refuses one that is not this run's."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._id = folder, _run_id(_path(folder, MANIFEST))
+        if self._id is None and any(folder.glob(f"{UNFINISHED}*")):
+            raise InputError(f"The run in {folder} is unfinished. Evaluate again in the same way, and it resumes.")
+        if self._id is None:
+            raise InputError(f"{folder} holds no saved run: it has no readable {MANIFEST}.parquet from boxscore.")
+        manifest = self.read(MANIFEST).row(0, named=True)
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"The run in {folder} has format version {manifest['format_version']}, and this boxscore reads up "
+                f"to {FORMAT_VERSION}. Upgrade boxscore."
+            )
+        self.protocol = Protocol(**json.loads(manifest["protocol"]))
+        self.in_pixels: bool = manifest["in_pixels"]
+        self.part_size: int | None = manifest.get("part_size")
+
+    def path(self, name: str) -> Path:
+        return _path(self.folder, name)
+
+    def checked_path(self, name: str) -> Path:
+        if _run_id(path := self.path(name)) != self._id:
+            raise self._damaged(name)
+        return path
+
+    def read(self, name: str) -> pl.DataFrame:
+        try:
+            return pl.read_parquet(self.checked_path(name), glob=False)
+        except (OSError, pl.exceptions.PolarsError):
+            raise self._damaged(name) from None
+
+    def dataset(self) -> Dataset:
+        return dataset_of({name: self.read(name) for name in (*LISTS, *SIDES)}, self.in_pixels)
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(
+            f"The run in {self.folder} is damaged: {name}.parquet is missing, broken or from another run."
+        )
 
 
 def save(folder: Path, dataset: Dataset, protocol: Protocol, results: Mapping[str, pl.DataFrame]) -> None:
     """Write the data set, which `load` reads back, and the results, which are for other tools."""
-    manifest = {
-        "format_version": [FORMAT_VERSION],
-        "protocol": [json.dumps(dataclasses.asdict(protocol))],
-        "in_pixels": [dataset.in_pixels],
-    }
-    tables = {name: getattr(dataset, name) for name in _LISTS} | _box_tables(dataset) | dict(results)
-    tables[_MANIFEST] = pl.DataFrame(manifest)
-    run_id = uuid.uuid4().hex
-    writing = folder / f"{_WRITING}{run_id}"
+    with new_run(folder) as writing:
+        write_tables(writing, tables_of(dataset) | dict(results), protocol, dataset.in_pixels)
+
+
+@contextmanager
+def saving(folder: Path) -> Iterator[None]:
     try:
-        _prepare(folder)
-        writing.mkdir()
-        for name, table in tables.items():
-            with (writing / f"{name}.parquet").open("wb") as file:
-                table.write_parquet(file, metadata={_RUN_ID: run_id}, compression="lz4")
-                file.flush()
-                os.fsync(file.fileno())
-        writing.rename(folder / _READY)
-        _move_into_place(folder)
+        yield
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot save the run to {folder}: {error}") from error
+
+
+@contextmanager
+def new_run(folder: Path) -> Iterator[Path]:
+    """Gives a place for the files, which become the folder's run if all goes well."""
+    writing = folder / f"{_WRITING}{uuid.uuid4().hex}"
+    try:
+        with saving(folder):
+            prepare(folder)
+            writing.mkdir()
+            yield writing
+            put_in_place(writing, folder)
     finally:
         shutil.rmtree(writing, ignore_errors=True)
 
 
-def load(folder: Path) -> tuple[Dataset, Protocol]:
-    if (run_id := _run_id(folder, _MANIFEST)) is None:
-        raise InputError(f"{folder} holds no saved run: it has no readable {_MANIFEST}.parquet from boxscore.")
-
-    def read(name: str) -> pl.DataFrame:
-        try:
-            if _run_id(folder, name) == run_id:
-                return pl.read_parquet(_path(folder, name), glob=False)
-        except (OSError, pl.exceptions.PolarsError):
-            pass
-        raise InputError(f"The run in {folder} is damaged: {name}.parquet is missing, broken or from another run.")
-
-    manifest = read(_MANIFEST).row(0, named=True)
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"The run in {folder} has format version {manifest['format_version']}, and this boxscore reads up "
-            f"to {FORMAT_VERSION}. Upgrade boxscore."
-        )
-    tables = {name: read(name) for name in _LISTS}
-    for name in _SIDES:
-        table, ours = read(name), _our_columns(name)
-        tables[name] = pl.DataFrame([table[column] for column in ours[2:]]).rechunk()
-        tables[f"{name[:-1]}_columns"] = pl.DataFrame(
-            [column.alias(column.name.removeprefix(_USER)) for column in table if column.name not in ours]
-        )
-    return Dataset(**tables, in_pixels=manifest["in_pixels"]), Protocol(**json.loads(manifest["protocol"]))
-
-
-def _our_columns(side: str) -> list[str]:
-    return ["image", "label", *_SIDES[side], *GEOMETRY, "row", "image_index", "class_index"]
-
-
-def _box_tables(dataset: Dataset) -> dict[str, pl.DataFrame]:
-    tables = {}
-    for side in _SIDES:
-        boxes, ours = getattr(dataset, side), _our_columns(side)
-        ids = {
-            "image": dataset.images["image"].gather(boxes["image_index"]),
-            "label": dataset.classes["label"].gather(boxes["class_index"]),
-        }
-        theirs = [
-            column.alias(_USER + column.name)
-            if column.name.lower() in ours or column.name.startswith(_USER)
-            else column
-            for column in getattr(dataset, f"{side[:-1]}_columns")
-        ]
-        tables[side] = boxes.with_columns(**ids).select(ours).hstack(theirs)
-    return tables
-
-
-def _prepare(folder: Path) -> None:
+def prepare(folder: Path) -> None:
     """Refuse a folder of other files, and tidy up after an interrupted save."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"Cannot save the run to {folder}: it is a file, and a run is a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    others = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_WRITING, ".DS_Store")))
-    if others and _run_id(folder, _MANIFEST) is None:
+    others = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_OURS, ".DS_Store")))
+    if others and _run_id(_path(folder, MANIFEST)) is None:
         raise InputError(f"{folder} holds other files ({listing(others, 3)}). Save to a new or empty folder.")
     if (folder / _READY).exists():
         _move_into_place(folder)
-    for leftover in folder.glob(f"{_WRITING}*"):
+    for leftover in (*folder.glob(f"{_WRITING}*"), *folder.glob(f"{SCRATCH}*")):
         shutil.rmtree(leftover)
+
+
+def write_tables(
+    writing: Path, tables: Mapping[str, pl.DataFrame], protocol: Protocol, in_pixels: bool, part_size: int | None = None
+) -> None:
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "protocol": json.dumps(dataclasses.asdict(protocol)),
+        "in_pixels": in_pixels,
+    }
+    manifest |= {"part_size": part_size} if part_size else {}
+    run_id = uuid.uuid4().hex
+    for name, table in {**tables, MANIFEST: pl.DataFrame([manifest])}.items():
+        with (writing / f"{name}.parquet").open("wb") as file:
+            table.write_parquet(file, metadata={_RUN_ID: run_id}, compression="lz4")
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def put_in_place(writing: Path, folder: Path) -> None:
+    writing.rename(folder / _READY)
+    _move_into_place(folder)
+
+
+def tables_of(dataset: Dataset) -> dict[str, pl.DataFrame]:
+    tables = {name: getattr(dataset, name) for name in LISTS}
+    for side in SIDES:
+        boxes = getattr(dataset, side)
+        ids = {
+            "image": dataset.images["image"].gather(boxes["image_index"]),
+            "label": dataset.classes["label"].gather(boxes["class_index"]),
+        }
+        ours = boxes.with_columns(**ids).select(_our_columns(side))
+        tables[side] = side_by_side(ours, getattr(dataset, f"{side[:-1]}_columns"))
+    return tables
+
+
+def side_by_side(boxes: pl.DataFrame, user_columns: pl.DataFrame) -> pl.DataFrame:
+    ours = _our_columns("detections" if "score" in boxes.columns else "references")
+    return boxes.hstack(
+        [
+            column.alias(_USER + column.name)
+            if column.name.lower() in ours or column.name.startswith(_USER)
+            else column
+            for column in user_columns
+        ]
+    )
+
+
+def dataset_of(tables: Mapping[str, pl.DataFrame], in_pixels: bool) -> Dataset:
+    return Dataset(**{name: tables[name] for name in LISTS}, **_boxes(tables), in_pixels=in_pixels)
+
+
+def with_boxes(dataset: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:
+    return dataset.replace(**_boxes(tables))
+
+
+def _boxes(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    boxes = {}
+    for side in SIDES.keys() & tables.keys():
+        table, ours = tables[side], _our_columns(side)
+        boxes[side] = pl.DataFrame([table[column] for column in ours[2:]]).rechunk()
+        boxes[f"{side[:-1]}_columns"] = pl.DataFrame(
+            [column.alias(column.name.removeprefix(_USER)) for column in table if column.name not in ours]
+        )
+    return boxes
+
+
+def _our_columns(side: str) -> list[str]:
+    return ["image", "label", *SIDES[side], *GEOMETRY, "row", "image_index", "class_index"]
 
 
 def _move_into_place(folder: Path) -> None:
     for path in list((folder / _READY).iterdir()):
-        path.replace(folder / path.name)
+        # A table is a file, or a folder of parts. Renaming replaces only a file, and only with a file.
+        if (old := folder / path.name).is_dir():
+            shutil.rmtree(old)
+        elif path.is_dir():
+            old.unlink(missing_ok=True)
+        path.replace(old)
     (folder / _READY).rmdir()
 
 
@@ -130,9 +201,9 @@ def _path(folder: Path, name: str) -> Path:
     return ready if ready.exists() else folder / ready.name
 
 
-def _run_id(folder: Path, name: str) -> str | None:
+def _run_id(path: Path) -> str | None:
     try:
-        with _path(folder, name).open("rb") as file:
+        with path.open("rb") as file:
             return pl.read_parquet_metadata(file).get(_RUN_ID)
     except (OSError, pl.exceptions.PolarsError):
         return None

@@ -139,7 +139,7 @@ def _spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, limit: f
 def _cluster_counts(
     matcher: Matcher, slicing: Slicing, thresholds: Floats, clusters: Integers, limit: float
 ) -> pl.LazyFrame:
-    """A row for each accepted detection and counted reference: `slice`, `cluster`, and which of the three it is."""
+    """One row a `slice` and `cluster`: its `tp`, `fp` and `references`."""
     matcher.match(slicing.scopes, [limit])
     detections, references, tables = matcher.dataset.detections, matcher.dataset.references, []
     for place, scope in enumerate(slicing.scopes):
@@ -156,4 +156,4 @@ def _cluster_counts(
                 "cluster": clusters.take(boxes["image_index"].to_numpy().compress(chosen)),
             }
             tables.append(pl.LazyFrame(keys).with_columns(pl.lit(name == kind).alias(name) for name in sides))
-    return pl.concat(tables)
+    return pl.concat(tables).group_by("slice", "cluster").sum()

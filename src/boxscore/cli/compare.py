@@ -1,6 +1,6 @@
 """`boxscore compare`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs, is_saved_run
-from boxscore.cli.terminal import Outcome, progress
+from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _check_only_runs(models: Sequence[Path], rules: Rules, inputs: Inputs) -> No
 
 
 def _evaluated(
-    references: Path, models: Sequence[Path], protocol: "Protocol", inputs: Inputs, step: Callable[[str], None]
+    references: Path, models: Sequence[Path], protocol: "Protocol", inputs: Inputs, step: Step
 ) -> dict[Path, "Evaluation"]:
     if not models:
         raise InputError(f"All the models are saved runs, which hold their references. Leave out {references}.")

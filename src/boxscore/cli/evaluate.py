@@ -1,12 +1,17 @@
 """`boxscore evaluate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
+
+from cyclopts import Parameter
 
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs, check_save
 from boxscore.cli.terminal import Outcome, progress
+
+_SCALE = Parameter(group="Beyond memory")
 
 
 def evaluate(
@@ -19,6 +24,8 @@ def evaluate(
     by: Annotated[list[str] | None, OUTPUT] = None,
     fail_under: Annotated[list[str] | None, OUTPUT] = None,
     save: Annotated[Path | None, OUTPUT] = None,
+    part_size: Annotated[int | None, _SCALE] = None,
+    scheduler: Annotated[str | None, _SCALE] = None,
     outputs: Outputs = PLAIN_OUTPUTS,
     inputs: Inputs = PLAIN_INPUTS,
 ) -> Outcome:
@@ -37,22 +44,26 @@ def evaluate(
     fail_under
         Exit with status 1 if a metric of the summary is lower, or undefined: AP=0.4. May be repeated.
     save
-        Write the run to this folder as Parquet.
+        Write the run to this folder as Parquet. A run that goes by parts resumes from there.
+    part_size
+        Go by parts of about so many boxes. Parquet too large for memory does so unasked.
+    scheduler
+        The address of a Dask scheduler, whose workers evaluate the parts. They must see the inputs and --save.
     """
+    from boxscore.parts.workers import connected
     from boxscore.printout import EvaluationPrintout
 
     protocol = rules.as_protocol()
     floors = gate_limits(fail_under, protocol, "--fail-under")
     outputs.check([references, detections, save, *vars(inputs).values()])
     check_save(save)
-    with progress() as step:
-        evaluation = inputs.evaluate(inputs.read_references(references, step), detections, protocol, step)
+    with progress() as step, connected(scheduler) if scheduler else nullcontext() as client:
+        evaluation = inputs.evaluate(
+            references, detections, protocol, step, save=save, part_size=part_size, client=client
+        )
         step("Computing the metrics")
         printout = EvaluationPrintout(evaluation, threshold, (rules.limits or [0.5])[0], split(by), floors)
         text = printout.written(outputs.style)
-        if save:
-            step("Saving the run")
-            evaluation.save(save)
         if outputs.report:
             step("Writing the report")
             pictures = outputs.picture_folder(inputs.images)

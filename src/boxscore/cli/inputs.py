@@ -1,13 +1,13 @@
 """The options that say how to read and match boxes, which `evaluate` and `compare` share."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 from boxscore.cli.options import numbers
+from boxscore.cli.terminal import Step
 
 if TYPE_CHECKING:
     from boxscore import Evaluation, Protocol, Source
@@ -113,21 +113,18 @@ class Inputs:
     detection_box_format: BoxFormat | None = None
     detection_units: Units | None = None
 
-    def read_references(self, path: Path, step: Callable[[str], None]) -> "Source":
+    def read_references(self, path: Path, step: Step) -> "Source":
         from boxscore import api
 
         step("Reading the references")
         return api.read_references(path, format=self.reference_format, columns=self.reference_columns)
 
-    def evaluate(self, truth: "Source", path: Path, protocol: "Protocol", step: Callable[[str], None]) -> "Evaluation":
+    def evaluate(
+        self, truth: "Source | Path", path: Path, protocol: "Protocol", step: Step, **more: Any
+    ) -> "Evaluation":
         from boxscore import api
 
-        step("Reading the detections")
-        found = api.read_detections(path, truth, format=self.detection_format, columns=self.detection_columns)
-        step(f"Matching {len(found.boxes):,} detections to {len(truth.boxes):,} references")
-        spent = ("reference_format", "reference_columns", "detection_format", "detection_columns")
-        options = {name: value for name, value in asdict(self).items() if name not in spent}
-        return api.evaluate(truth, found, protocol=protocol, **options)
+        return api.evaluate(truth, path, protocol=protocol, progress=step, **asdict(self), **more)
 
 
 STANDARD_RULES, PLAIN_INPUTS = Rules(), Inputs()

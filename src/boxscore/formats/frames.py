@@ -1,9 +1,10 @@
 """Tables that are already typed: Polars, pandas and Arrow in memory, and Parquet on disk."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
@@ -13,28 +14,51 @@ from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import as_integers
 
 
+class Span(NamedTuple):
+    path: str
+    start: int = 0
+    length: int | None = None
+
+
 def read_parquet(paths: Sequence[str], origin: str) -> Source:
-    tables = []
-    for path in paths:
-        try:
-            with open(path, "rb") as file:  # noqa: PTH123 (given a name, Polars would treat it as a pattern or a URL)
-                tables.append(_with_partition(pl.read_parquet(file), path, origin))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise InputError(f"{path} is damaged, cut off or not Parquet: {str(error).splitlines()[0]}") from None
-    if len(tables) == 1:
-        return Source(tables[0], origin)
-    placed = [
-        table.with_row_index(LINE).with_columns(pl.lit(path).alias(FILE))
-        for table, path in zip(tables, paths, strict=True)
+    if len(paths) > 1:
+        return read_parquet_spans([Span(path) for path in paths], origin)
+    return Source(_read_span(Span(paths[0]), origin), origin)
+
+
+def read_parquet_spans(spans: Sequence[Span], origin: str) -> Source:
+    """Each row says which file it came from, and where."""
+    tables = [
+        _read_span(span, origin).with_row_index(LINE, span.start).with_columns(pl.lit(span.path).alias(FILE))
+        for span in spans
     ]
     try:
         return Source(
-            pl.concat([table for table in placed if len(table)] or placed, how="diagonal_relaxed"),
+            pl.concat([table for table in tables if len(table)] or tables, how="diagonal_relaxed"),
             origin,
             row_name="row index",
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The files of {origin} do not fit together: {str(error).splitlines()[0]}") from None
+
+
+def parquet_rows(path: str) -> int:
+    with _parquet(path) as scan:
+        return int(scan.select(pl.len()).collect(engine="in-memory").item())
+
+
+def _read_span(span: Span, origin: str) -> pl.DataFrame:
+    with _parquet(span.path) as scan:
+        return _with_partition(scan.slice(span.start, span.length).collect(), span.path, origin)
+
+
+@contextmanager
+def _parquet(path: str) -> Iterator[pl.LazyFrame]:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (given a name, Polars would treat it as a pattern or a URL)
+            yield pl.scan_parquet(file)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{path} is damaged, cut off or not Parquet: {str(error).splitlines()[0]}") from None
 
 
 def _with_partition(table: pl.DataFrame, path: str, origin: str) -> pl.DataFrame:

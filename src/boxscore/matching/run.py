@@ -1,6 +1,7 @@
 """A run: the boxes that an evaluation covers, and the few ways in which any result visits them."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+import typing
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import polars as pl
@@ -14,10 +15,16 @@ Result = TypeVar("Result")
 Job = Callable[[Matcher], Result]
 
 
+class Bands(typing.Protocol):
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Columns]: ...
+
+
 class Lineup(NamedTuple, Generic[Result]):
     """The detections of all parts in one order: by rising `group`, then as the protocol ranks them."""
 
-    bands: Collection[Columns]  # Consecutive stretches of that order. A group may span several.
+    bands: Bands  # Consecutive stretches of that order. A group may span several.
     asides: list[Result]  # What else the job had to say about each part.
 
 
@@ -73,7 +80,7 @@ class Run:
         return [job(self._matcher)]
 
     def stacked(self, job: Job[pl.LazyFrame]) -> pl.LazyFrame:
-        """The job's tables, end to end."""
+        """The job's tables, which are small, end to end."""
         return job(self._matcher)
 
     def merged(self, job: Job[pl.LazyFrame], keys: Sequence[str]) -> pl.LazyFrame:

@@ -2,13 +2,15 @@
 
 import polars as pl
 
-from boxscore.arrays import divide
+from boxscore.arrays import collect, divide
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.metrics.counting import steady_mean
 from boxscore.metrics.curves import curves
 from boxscore.metrics.slices import Slicing
 from boxscore.protocols import Metric, Protocol
 from boxscore.tables.groups import By
+
+OVERALL = "summary"
 
 
 def average_precision(run: Run, by: By) -> pl.LazyFrame:
@@ -17,6 +19,10 @@ def average_precision(run: Run, by: By) -> pl.LazyFrame:
 
 def mean_average_precision(run: Run, by: By) -> pl.LazyFrame:
     return _by_limit(Slicing.of(run, by), "map")
+
+
+def overall(run: Run) -> pl.DataFrame:
+    return run.remembered(OVERALL, lambda: collect(len(run.lists.classes), summary(run, None)))
 
 
 def summary(run: Run, by: By) -> pl.LazyFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from boxscore.arrays import Floats, together
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import FRAMES, IMAGE_IDS, SPELLINGS, find_box, find_column, require_column
+from boxscore.formats.columns import FRAMES, IMAGE_IDS, SPELLINGS, VIDEOS, find_box, find_column, require_column
 from boxscore.formats.source import FILE, LINE, ROW, BoxFormat, Role, Source
 from boxscore.tables.ids import Coded
 from boxscore.tables.values import Inspection
@@ -69,9 +69,7 @@ def _refuse_split_key(source: Source, image: str) -> None:
     table, origin = source.boxes, source.origin
     if not (frame := find_column(table, FRAMES, origin)) or image == find_column(table, IMAGE_IDS, origin):
         return
-    other = (
-        find_column(table, ("video", "video_id", "video_name", "sequence", "clip"), origin) if frame == image else frame
-    )
+    other = find_column(table, VIDEOS, origin) if frame == image else frame
     if other and table.select(image, other).n_unique() > table[image].n_unique():
         raise InputError(
             f"{origin}: {image!r} and {other!r} name an image only together. Join them in an 'image' column."

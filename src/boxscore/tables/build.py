@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from boxscore.arrays import Integers
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import ROW, BoxFormat, Source
@@ -14,8 +15,22 @@ from boxscore.tables.dataset import Dataset
 from boxscore.tables.ids import UNKNOWN
 from boxscore.tables.images import link_images
 from boxscore.tables.options import Options
-from boxscore.tables.units import in_common_units
+from boxscore.tables.units import in_pixels, sides_to_scale
 from boxscore.tables.verified import index_hierarchy, index_image_labels, labels_mentioned, read_image_labels
+
+
+class Linked(NamedTuple):
+    """One side's checked boxes, with each one's image and class."""
+
+    boxes: Boxes
+    image_index: Integers
+    class_index: Integers
+    is_scaled: bool
+
+    def table(self, images: pl.DataFrame) -> pl.DataFrame:
+        values = in_pixels(self.boxes.values, images, self.image_index) if self.is_scaled else self.boxes.values
+        keys = {"row": input_rows(self.boxes.source), "image_index": self.image_index, "class_index": self.class_index}
+        return pl.DataFrame(keys | values)
 
 
 class Built(NamedTuple):
@@ -23,6 +38,7 @@ class Built(NamedTuple):
     box_formats: tuple[BoxFormat, BoxFormat]  # How the references and the detections were read.
     formats: tuple[str, str]
     numbering: Numbering
+    linked: list[Linked]
 
 
 def build_dataset(references: Source, detections: Source, options: Options) -> Built:
@@ -31,11 +47,9 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     image_labels = read_image_labels(references, options)
     images, image_indices = link_images(*sides, options)
     classes, class_indices, numbering = link_classes(*sides, options, labels_mentioned(image_labels, options))
-    values, in_pixels = in_common_units(sides, images, image_indices, options)
-    tables = [
-        pl.DataFrame({"row": _input_rows(side.source), "image_index": image, "class_index": label, **own})
-        for side, own, image, label in zip(sides, values, image_indices, class_indices, strict=True)
-    ]
+    scaled, are_pixels = sides_to_scale(sides, images, image_indices, options)
+    linked = list(map(Linked, sides, image_indices, class_indices, scaled))
+    tables = [side.table(images) for side in linked]
     dataset = Dataset(
         images=images,
         classes=classes,
@@ -45,15 +59,17 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
         detection_columns=sides[1].user_columns,
         image_labels=index_image_labels(image_labels, images, classes),
         hierarchy=index_hierarchy(options.hierarchy, classes),
-        in_pixels=in_pixels,
+        in_pixels=are_pixels,
     )
     if options.subset:
         kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
         dataset = dataset.with_references(kept[0]).with_detections(kept[1])
-    return Built(dataset, (sides[0].box_format, sides[1].box_format), (references.format, detections.format), numbering)
+    return Built(
+        dataset, (sides[0].box_format, sides[1].box_format), (references.format, detections.format), numbering, linked
+    )
 
 
-def _input_rows(source: Source) -> pl.Series:
+def input_rows(source: Source) -> pl.Series:
     return (
         source.boxes[ROW]
         if ROW in source.boxes.columns

@@ -30,6 +30,10 @@ class Dataset:
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def without_boxes(self) -> Self:
+        none = pl.Series(dtype=pl.UInt32)
+        return self.with_references(none).with_detections(none)
+
     def of_images(self, kept: pl.Series) -> Self:
         """Keep the flagged images alone, with their boxes."""
         is_kept = pl.lit(kept).gather(pl.col("image_index"))

@@ -18,10 +18,10 @@ _CORNERS = ("x1", "y1", "x2", "y2")
 _FARTHEST_SHARE = 2.0  # Boxes may hang over the edge of the image, but not by this much.
 
 
-def in_common_units(
+def sides_to_scale(
     sides: Sequence[Boxes], images: pl.DataFrame, image_indices: Sequence[Integers], options: Options
-) -> tuple[list[Values], bool]:
-    """Return each side's values, and whether they are in pixels."""
+) -> tuple[list[bool], bool]:
+    """Return whether each side is to be scaled by its images' sizes, and whether both are in pixels then."""
     stated = [
         own.units or side.source.units
         for side, own in zip(sides, (options.references, options.detections), strict=True)
@@ -40,23 +40,21 @@ def in_common_units(
         for side, units, has_rows in zip(sides, stated, filled, strict=True)
     ):
         normalised = filled
-    values = [side.values for side in sides]
     if not any(shares and has_rows for shares, has_rows in zip(normalised, filled, strict=True)):
-        return values, True
+        return [False, False], True
 
     for place, (side, index) in enumerate(zip(sides, image_indices, strict=True)):
         if normalised[place]:
             width, height = image_sizes(images, index)
             if len(unsized := np.flatnonzero(np.isnan(width * height) & (index != UNKNOWN))):
                 if normalised[1 - place] or not filled[1 - place]:
-                    return [side.values for side in sides], False
+                    return [False, False], False
                 raise InputError(
                     f"{side.source.place(int(unsized[0]))}: this box is normalised and the other side is in "
                     f"pixels, so the size of image {images['image'][int(index[unsized[0]])]!r} is needed. Give "
                     "images= (--images): a table with width and height, or the folder of pictures."
                 )
-            values[place] = _scaled(side.values, width, height)
-    return values, True
+    return normalised, True
 
 
 def looks_normalised(boxes: Mapping[str, NDArray[Any]]) -> bool:
@@ -64,6 +62,16 @@ def looks_normalised(boxes: Mapping[str, NDArray[Any]]) -> bool:
     if any(boxes["x2"][:1] > _FARTHEST_SHARE) or _farthest(boxes).max(initial=0) > 1.25:
         return False
     return any((boxes[name] % 1).any() for name in _CORNERS)
+
+
+def telling_rows(boxes: Values) -> Integers:
+    """A few rows that lead `sides_to_scale` to the same answer as all do."""
+    if not len(farthest := _farthest(boxes)):
+        return np.arange(0)
+    rows = [farthest.argmax()]
+    if farthest[rows[0]] <= _FARTHEST_SHARE:
+        rows += [(boxes[name] % 1).argmax() for name in _CORNERS]
+    return np.unique(rows)
 
 
 def image_sizes(images: pl.DataFrame, index: Integers) -> list[Floats]:
@@ -78,7 +86,8 @@ def _farthest(boxes: Mapping[str, NDArray[Any]]) -> Floats:
     return farthest
 
 
-def _scaled(values: Values, width: Floats, height: Floats) -> Values:
+def in_pixels(values: Values, images: pl.DataFrame, index: Integers) -> Values:
+    width, height = image_sizes(images, index)
     scaled = values | {name: values[name] * (width if name[0] == "x" else height) for name in _CORNERS}
     scaled["box_area"] = values["box_area"] * width * height
     if "area" in values:  # A stated area beyond the whole image is in pixels already.

@@ -1,0 +1,83 @@
+"""Deal each chunk's boxes out to the parts, as checked and keyed tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore import storage
+from boxscore.arrays import Integers, is_rising, sort_rows
+from boxscore.formats.layouts import evened_out
+from boxscore.formats.source import BoxFormat, Role
+from boxscore.parts.chunks import Chunk
+from boxscore.parts.pieces import Piece, write_scratch
+from boxscore.parts.run import Lists
+from boxscore.tables import Dataset
+from boxscore.tables.boxes import check_boxes
+from boxscore.tables.build import Linked
+from boxscore.tables.ids import UNKNOWN, Coded
+
+Hand = dict[int, Piece]  # By part: what one chunk has for it.
+
+
+class Reading(NamedTuple):
+    """What the survey settled about one side."""
+
+    role: Role
+    box_format: BoxFormat
+    is_scaled: bool
+    images: Piece  # Each `id` as it is written, and its `index`.
+    labels: Piece
+
+    @classmethod
+    def of(cls, role: Role, sample: Linked, folder: Path) -> "Reading":
+        tables = [_indices(sample.boxes.images, sample.image_index), _indices(sample.boxes.labels, sample.class_index)]
+        return cls(role, sample.boxes.box_format, sample.is_scaled, *write_scratch(folder, tables))
+
+
+def cut_into_parts(boxes_by_image: Integers, part_size: int) -> list[range]:
+    """Runs of images with about so many boxes each. There is at least one."""
+    starts = np.flatnonzero(np.diff((np.cumsum(boxes_by_image) - boxes_by_image) // part_size)) + 1
+    edges = [0, *starts.tolist(), len(boxes_by_image)]
+    return list(map(range, edges, edges[1:]))
+
+
+def deal_chunk(chunk: Chunk, reading: Reading, lists: Lists, parts: Sequence[range], folder: Path) -> Hand:
+    boxes = check_boxes(evened_out(chunk.read(), reading.role), reading.role, None, reading.box_format)
+    indices = (_looked_up(boxes.images, reading.images), _looked_up(boxes.labels, reading.labels))
+    table = Linked(boxes, *indices, reading.is_scaled).table(lists.read().images)
+    return deal(table.with_columns(pl.col("row") + chunk.first_row), boxes.user_columns, parts, folder)
+
+
+def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range], folder: Path) -> Hand:
+    """Boxes of images that are not evaluated fall beyond the last part."""
+    table = storage.side_by_side(boxes, user_columns)
+    part_of_image = np.repeat(np.arange(len(parts) + 1, dtype=np.uint32), [*map(len, parts), 1])
+    part = part_of_image.take(np.minimum(boxes["image_index"].to_numpy(), len(part_of_image) - 1))
+    if not is_rising(part):
+        rows, part = sort_rows(part)
+        table = table[rows]
+    edges = np.searchsorted(part, np.arange(len(parts) + 1, dtype=np.uint32)).tolist()
+    filled = [place for place in range(len(parts)) if edges[place] < edges[place + 1]]
+    return dict(
+        zip(filled, write_scratch(folder, (table[edges[place] : edges[place + 1]] for place in filled)), strict=True)
+    )
+
+
+def gathered(lists: Dataset, pieces: dict[str, list[Piece]]) -> Dataset:
+    """A part, from what each chunk dealt to it."""
+    tables = {side: pl.concat((piece.read() for piece in own), rechunk=True) for side, own in pieces.items() if own}
+    return storage.with_boxes(lists, tables)
+
+
+def _indices(ids: Coded, by_row: Integers) -> pl.DataFrame:
+    index = np.full(len(ids.distinct), UNKNOWN)
+    index[ids.spread(np.arange(len(index)))] = by_row
+    return pl.DataFrame({"id": ids.distinct, "index": index})
+
+
+def _looked_up(ids: Coded, indices: Piece) -> Integers:
+    known = indices.read()
+    return ids.spread(ids.distinct.replace_strict(known["id"], known["index"], return_dtype=pl.UInt32).to_numpy())

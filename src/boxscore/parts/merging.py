@@ -1,0 +1,77 @@
+"""Merge the parts' sorted tables into one order, a band at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore.parts.pieces import Piece, write_scratch
+
+_MOST_BLOCK_ROWS = 65_536
+
+
+class Spill(NamedTuple):
+    """One part's sorted table, in blocks."""
+
+    firsts: Piece  # The keys of each block's first row.
+    empty: Piece
+    blocks: list[Piece]
+
+
+class Merging(NamedTuple):
+    keys: Sequence[str]  # The tables rise by these. Among equals, an earlier part comes first.
+    parts: int
+    band_rows: int
+
+    @property
+    def block_rows(self) -> int:
+        """While merging, up to a block of each part waits for the next band."""
+        return min(max(self.band_rows // (2 * self.parts), self.band_rows // 1024, 1), _MOST_BLOCK_ROWS)
+
+    def spill(self, table: pl.DataFrame, folder: Path) -> Spill:
+        firsts = table.select(self.keys).gather_every(self.block_rows)
+        pieces = write_scratch(folder, [firsts, table.clear(), *table.iter_slices(self.block_rows)])
+        return Spill(pieces[0], pieces[1], pieces[2:])
+
+
+class Bands:
+    """At least one table. Each holds the next stretch of the order, part by part, and so still needs sorting."""
+
+    def __init__(self, spills: Sequence[Spill], merging: Merging) -> None:
+        self._spills, self._keys = spills, list(merging.keys)
+        firsts = (
+            spill.firsts.read().with_columns(part=part).with_row_index("block") for part, spill in enumerate(spills)
+        )
+        blocks = pl.concat(firsts).sort(*self._keys, "part", "block")
+        self._plan = list(blocks.iter_slices(max(merging.band_rows // merging.block_rows, 1)))
+
+    def __len__(self) -> int:
+        return max(len(self._plan), 1)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """A band ends where the next unread block begins: every row before that has been read."""
+        empty = self._spills[0].empty.read()
+        waiting: dict[int, list[pl.DataFrame]] = defaultdict(list)
+        for place, blocks in enumerate(self._plan, start=1):
+            for part, block in blocks.select("part", "block").iter_rows():
+                waiting[part].append(self._spills[part].blocks[block].read())
+            end = self._plan[place].row(0, named=True) if place < len(self._plan) else None
+            band = [empty]
+            for part, tables in sorted(waiting.items()):
+                last = tables.pop() if tables else empty
+                cut = len(last) if end is None else self._rows_before(last, end, part)
+                band += [*tables, last.head(cut)]
+                waiting[part] = [last.slice(cut)] if cut < len(last) else []
+            yield pl.concat(band, rechunk=True)
+        if not self._plan:
+            yield empty
+
+    def _rows_before(self, block: pl.DataFrame, end: dict[str, Any], part: int) -> int:
+        low, high = 0, len(block)
+        for key in self._keys:
+            equal_so_far = block[key].to_numpy()[low:high]
+            low, high = (low + int(np.searchsorted(equal_so_far, end[key], side=side)) for side in ("left", "right"))
+        return high if part <= end["part"] else low

@@ -1,0 +1,219 @@
+"""A run in many parts on disk. A job visits one part at a time, and large answers merge through scratch files."""
+
+import copy
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from boxscore import storage
+from boxscore.arrays import Columns, sort_rows
+from boxscore.errors import InputError
+from boxscore.matching import Matcher, Run
+from boxscore.matching.ranking import tie_order
+from boxscore.matching.run import Job, Lineup, Result
+from boxscore.parts.merging import Bands, Merging, Spill
+from boxscore.parts.pieces import Piece
+from boxscore.parts.workers import Workers
+from boxscore.protocols import Protocol
+from boxscore.tables import Dataset
+
+
+class Part(NamedTuple):
+    images: range
+    box_counts: tuple[int, int]
+    files: dict[str, Piece]  # The references, detections and matches.
+
+
+class Lists(NamedTuple):
+    """Where a task finds what all parts share: the lists, and the columns of the boxes."""
+
+    tables: tuple[tuple[str, Piece], ...]
+    in_pixels: bool
+
+    @lru_cache(maxsize=2)  # noqa: B019 (a worker reads them once for all its tasks)
+    def read(self) -> Dataset:
+        return storage.dataset_of({name: piece.read() for name, piece in self.tables}, self.in_pixels).without_boxes()
+
+
+class Scratch:
+    """A folder that lasts as long as this object."""
+
+    def __init__(self, within: Path | None, prefix: str) -> None:
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=within))
+        except OSError as error:
+            raise InputError(
+                f"Cannot make a scratch folder in {within or tempfile.gettempdir()}: {error.strerror}."
+            ) from error
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+class Parts(Run):
+    def __init__(self, folder: Path, lists: Lists, parts: Sequence[Part], protocol: Protocol, part_size: int) -> None:
+        self.folder, self.parts, self.part_size = folder, parts, part_size
+        self.workers = Workers()
+        self.scratch: Scratch | None = None  # Set if the run's own folder is temporary.
+        self._lists, self._protocol, self._remembered = lists, protocol, {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A job may refer to its run, and must still be light to send."""
+        return {name: value for name, value in vars(self).items() if name != "_matcher"} | {
+            "workers": Workers(),
+            "scratch": None,
+            "_remembered": {},
+        }
+
+    @cached_property
+    def _matcher(self) -> Matcher:  # type: ignore[override]
+        return Matcher(self._lists.read(), self._protocol)
+
+    @property
+    def box_counts(self) -> tuple[int, int]:
+        return sum(part.box_counts[0] for part in self.parts), sum(part.box_counts[1] for part in self.parts)
+
+    def whole(self) -> Matcher:
+        return self.remembered(
+            "whole", lambda: self.of_images(pl.repeat(True, len(self.lists.images), eager=True)).whole()
+        )
+
+    def of_images(self, kept: pl.Series) -> Run:
+        wanted = [part for part in self.parts if kept[part.images.start : part.images.stop].any()]
+        subsets = [_dataset(self._lists, part).of_images(kept) for part in wanted]
+        return Run(Matcher(_joined([self.as_read.of_images(kept), *subsets]), self.protocol))
+
+    def under(self, protocol: Protocol) -> Run:
+        other = copy.copy(self)
+        other._protocol, other.workers, other.scratch = protocol, self.workers, self.scratch
+        return other
+
+    def continuing(self, earlier: "Parts") -> "Parts":
+        """With what another view of the same run has found out, and with its workers."""
+        self._remembered, self.workers = earlier._remembered, earlier.workers
+        return self
+
+    def each(self, job: Job[Result]) -> list[Result]:
+        return list(self.workers.map("Reading the parts", partial(_visit, job, self._lists, self.protocol), self.parts))
+
+    def stacked(self, job: Job[pl.LazyFrame]) -> pl.LazyFrame:
+        return pl.concat(self.each(lambda matcher: job(matcher).collect())).lazy()
+
+    def merged(self, job: Job[pl.LazyFrame], keys: Sequence[str]) -> pl.LazyFrame:
+        schema = job(self._matcher).drop(keys).collect_schema()
+
+        def tables(columns: list[str], wanted: pl.Expr) -> Iterator[pl.DataFrame]:
+            scratch, merging = self._scratch(), Merging(keys, len(self.parts), self.part_size // 2)
+
+            def spill(matcher: Matcher, folder: Path = scratch.path) -> Spill:
+                return merging.spill(job(matcher).filter(wanted).select(_named([*columns, *keys])).collect(), folder)
+
+            for band in Bands(self.each(spill), merging):
+                yield band.sort(keys, maintain_order=True).drop(keys)
+
+        return _lazily(tables, schema)
+
+    def lined_up(self, job: Job[tuple[Columns, Result]]) -> Lineup[Result]:
+        scratch, merging = self._scratch(), self.merging_by_rank()
+        spills, asides = zip(
+            *self.each(partial(spill_lineup, job=job, merging=merging, folder=scratch.path)), strict=True
+        )
+        return Lineup(RankedBands(Bands(spills, merging), scratch), list(asides))
+
+    def streamed(self, tables: Callable[[], Iterator[pl.LazyFrame]]) -> pl.LazyFrame:
+        first = next(rest := tables())
+        begun: list[Iterator[pl.LazyFrame]] = [chain([first], rest)]  # To learn the columns, the work had to start.
+
+        def collected(columns: list[str], wanted: pl.Expr) -> Iterator[pl.DataFrame]:
+            for table in begun.pop() if begun else tables():
+                yield table.filter(wanted).select(_named(columns)).collect()
+
+        return _lazily(collected, first.collect_schema())
+
+    def merging_by_rank(self) -> Merging:
+        """Parts are in order of image, so ties that go by image need no key."""
+        return Merging(
+            ["group", "@fall", *["@tie"] * (self.protocol.score_ties == "row")], len(self.parts), self.part_size
+        )
+
+    def _scratch(self) -> Scratch:
+        """Beside the run, where there is room and workers can reach it."""
+        return Scratch(self.folder if os.access(self.folder, os.W_OK) else None, storage.SCRATCH)
+
+
+class RankedBands:
+    def __init__(self, bands: Bands, scratch: Scratch | None = None) -> None:
+        self._bands, self._scratch = bands, scratch
+
+    def __len__(self) -> int:
+        return len(self._bands)
+
+    def __iter__(self) -> Iterator[Columns]:
+        for band in self._bands:
+            columns = {column.name: column.to_numpy() for column in band}
+            score = -columns.pop("@fall")
+            rows, group = sort_rows(columns.pop("group"), score, columns.pop("@tie", None))
+            yield {"group": group, "score": score.take(rows)} | {
+                name: column.take(rows) for name, column in columns.items()
+            }
+
+
+def spill_lineup(
+    matcher: Matcher, job: Job[tuple[Columns, Result]], merging: Merging, folder: Path
+) -> tuple[Spill, Result]:
+    columns, aside = job(matcher)
+    detection = pl.col("detection")
+    keys = {
+        "@fall": -pl.lit(matcher.dataset.detections["score"]).gather(detection),
+        "@tie": tie_order(matcher.dataset, matcher.protocol, detection),
+    }
+    table = pl.DataFrame(columns).with_columns(key.alias(name) for name, key in keys.items() if name in merging.keys)
+    return merging.spill(table.drop("detection", "score", strict=False), folder), aside
+
+
+def _dataset(lists: Lists, part: Part) -> Dataset:
+    return storage.with_boxes(lists.read(), {side: part.files[side].read() for side in storage.SIDES})
+
+
+def _visit(job: Job[Result], lists: Lists, protocol: Protocol, part: Part) -> Result:
+    return job(Matcher(_dataset(lists, part), protocol))
+
+
+def _joined(datasets: Sequence[Dataset]) -> Dataset:
+    """The boxes of all, in input order."""
+    names = ("references", "detections", "reference_columns", "detection_columns")
+    joined = datasets[0].replace(
+        **{name: pl.concat((getattr(each, name) for each in datasets), rechunk=True) for name in names}
+    )
+    return joined.with_references(joined.references["row"].arg_sort()).with_detections(
+        joined.detections["row"].arg_sort()
+    )
+
+
+def _named(columns: Sequence[str]) -> pl.Expr:
+    return pl.selectors.by_name(columns)
+
+
+def _lazily(tables: Callable[[list[str], pl.Expr], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+    """A table that is made piece by piece as it is read. `tables` is told which columns and rows are wanted."""
+
+    def source(
+        columns: list[str] | None, wanted: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        wanted, columns = pl.lit(True) if wanted is None else wanted, columns or schema.names()
+        if rows is None:
+            yield from tables(columns, wanted)
+            return
+        for table in tables(columns, pl.lit(True)):  # The first rows count before any are filtered out.
+            yield table.head(rows).filter(wanted)
+            if (rows := rows - len(table)) <= 0:
+                return
+
+    return register_io_source(source, schema=schema)

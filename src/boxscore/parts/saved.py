@@ -1,0 +1,65 @@
+"""A saved run in parts: its list of parts, opening it, and copying it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from boxscore import storage
+from boxscore.errors import InputError
+from boxscore.metrics.summaries import OVERALL
+from boxscore.parts.pieces import Piece
+from boxscore.parts.run import Lists, Part, Parts
+
+
+def part_file(table: Path, number: int) -> Path:
+    return table / f"part-{number:05}.parquet"
+
+
+def parts_table(parts: Sequence[Part]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {"first_image": part.images.start, "images": len(part.images)}
+        | dict(zip(storage.SIDES, part.box_counts, strict=True))
+        | {
+            f"{name}_{about}": getattr(piece, about)
+            for name, piece in part.files.items()
+            for about in ("size", "checksum")
+        }
+        for part in parts
+    )
+
+
+def open_parts(saved: storage.Saved) -> Parts:
+    """A part that is missing or cut off is refused now, and one that is otherwise damaged when it is read."""
+    parts = []
+    for number, row in enumerate(saved.read("parts").rows(named=True)):
+        files = {}
+        for name in storage.IN_PARTS:
+            path = part_file(saved.path(name).absolute(), number)
+            files[name] = Piece(str(path), 0, row[f"{name}_size"], row[f"{name}_checksum"])
+            if not path.is_file() or path.stat().st_size != files[name].size:
+                raise InputError(
+                    f"The run in {saved.folder} is damaged: {path} is missing, cut off or from another run."
+                )
+        images = range(row["first_image"], row["first_image"] + row["images"])
+        parts.append(Part(images, (row["references"], row["detections"]), files))
+    shared = {name: Piece.of(saved.checked_path(name).absolute()) for name in storage.LISTS}
+    shared |= {side: parts[0].files[side] for side in storage.SIDES}
+    lists = Lists(tuple(shared.items()), saved.in_pixels)
+    run = Parts(saved.folder.absolute(), lists, parts, saved.protocol, saved.part_size or 1)
+    run.remembered(OVERALL, lambda: saved.read("summary"))
+    return run
+
+
+def copy_parts(run: Parts, folder: Path) -> None:
+    if folder.exists() and folder.samefile(run.folder):
+        return
+    saved = storage.Saved(run.folder)
+    with storage.new_run(folder) as writing:
+        for name in storage.IN_PARTS:
+            (writing / f"{name}.parquet").mkdir()
+            for number, part in enumerate(run.parts):
+                part.files[name].copy(part_file(writing / f"{name}.parquet", number))
+        for name in (*storage.LISTS, "parts", "summary", "average_precision", storage.MANIFEST):
+            shutil.copyfile(saved.checked_path(name), writing / f"{name}.parquet")

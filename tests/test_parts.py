@@ -1,0 +1,307 @@
+"""A run by parts answers every question as the run in memory does."""
+
+import gc
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import yard
+from conftest import ROOT, exactly, refusal
+from polars.testing import assert_frame_equal
+from scenes import AS_WRITTEN, draw_scene, write_json
+from test_analyses import ANALYSES
+from test_properties import QUERIES
+
+import boxscore as bs
+from boxscore.parts import choice
+from boxscore.protocols import PROTOCOLS
+
+EVERY_PROTOCOL = [
+    *PROTOCOLS.values(),
+    bs.Protocol(name="agnostic", class_agnostic=True, score_ties="row", interpolation="all-point"),
+    bs.Protocol(name="many", iou_limits=np.linspace(0.1, 0.9, 70), sizes={str(n): (n * 300, 1e4) for n in range(13)}),
+]
+BOX_TABLES = {
+    "outcomes": lambda evaluation, _: evaluation.outcomes(0.4, 0.33),
+    "matches": lambda evaluation, _: evaluation.matches(),
+}
+
+
+def assert_same(parted, whole, queries, by=None):
+    assert parted.metrics == exactly(whole.metrics)
+    for query in queries.values():
+        found, expected = (query(evaluation, by).collect() for evaluation in (parted, whole))
+        assert_frame_equal(found, expected, abs_tol=1e-12, rel_tol=0)
+
+
+def as_files(folder, seed=12, copies=3):
+    """Copies of a scene under other image ids, shuffled, in several files. Scores tie across images and parts."""
+    references, detections, images = (
+        pl.concat(table.with_columns(pl.col("image") + 1000 * copy) for copy in range(copies))
+        for table in draw_scene(seed).tables()
+    )
+    detections = detections.sample(fraction=1, shuffle=True, seed=seed).with_columns(
+        note=pl.format("n{}", pl.row_index())
+    )
+    references.write_parquet(folder / "references.parquet")
+    for number, rows in enumerate(detections.iter_slices(1 + len(detections) // 3)):
+        rows.write_parquet(folder / f"found-{number}.parquet", row_group_size=50)
+    return folder / "references.parquet", folder / "found-*.parquet", images
+
+
+def extras(images, labels):
+    """What LVIS and Open Images add."""
+    return {
+        "hierarchy": pl.DataFrame({"label": labels[:1], "parent": [100]}),
+        "image_labels": images.select("image", label=labels[0], present=False),
+    }
+
+
+@pytest.mark.parametrize("protocol", EVERY_PROTOCOL, ids=lambda protocol: protocol.name)
+def test_every_protocol(protocol, tmp_path):
+    inputs = as_files(tmp_path)
+    options = AS_WRITTEN | extras(inputs[2], draw_scene(12).labels)
+    parted, whole = (bs.evaluate(*inputs, protocol, part_size=size, **options) for size in (200, None))
+    assert len(parted._run.parts) > 2
+    assert str(parted) == str(whole)
+    assert_same(parted, whole, QUERIES | BOX_TABLES | {"error_impact": ANALYSES["error_impact"]})
+
+
+@pytest.mark.parametrize("by", [None, "camera", ["label", "size"], ["occluded", "image"]], ids=str)
+def test_every_table_by_every_kind_of_slice(by, tmp_path):
+    inputs = as_files(tmp_path, 16)
+    parted, whole = (bs.evaluate(*inputs, "coco", part_size=size, **AS_WRITTEN) for size in (250, None))
+    assert_same(
+        parted,
+        whole,
+        {
+            name: query
+            for name, query in (QUERIES | ANALYSES).items()
+            if name != "confusion" or "label" not in (by or ())
+        },
+        by,
+    )
+
+
+@pytest.mark.parametrize("interpolation", ["101-point", "11-point", "all-point", "trapezoid", "trapezoid-sloped"])
+@pytest.mark.parametrize(("ties", "scores"), [("image", 1), ("row", 1), ("row", 7), ("image", 10**6)])
+def test_one_class_holds_all_the_boxes(interpolation, ties, scores):
+    rng = np.random.default_rng(scores)
+    references = pl.DataFrame({"image": rng.integers(0, 60, 500), "x": rng.random(500) * 200}).with_columns(
+        label=1, y=0, w=10, h=10
+    )
+    detections = references[rng.integers(0, 500, 900)].with_columns(
+        pl.col("x") + rng.normal(0, 2.5, 900), score=pl.Series(rng.integers(0, scores, 900) / scores, dtype=pl.Float32)
+    )
+    protocol = bs.Protocol(interpolation=interpolation, score_ties=ties, summary=("AP", "AR", "AR3"))
+    parted, whole = (
+        bs.evaluate(references, detections, None, protocol, part_size=size, **AS_WRITTEN) for size in (200, None)
+    )
+    queries = {name: QUERIES[name] for name in ("average_precision", "sweep", "pr_curve")}
+    assert_same(parted, whole, queries if interpolation == "all-point" else {})
+
+
+def test_lazy_steps_on_a_merged_table(tmp_path):
+    parted, whole = (bs.evaluate(*as_files(tmp_path), part_size=size, **AS_WRITTEN) for size in (200, None))
+    steps = [
+        lambda table: table.head(7),
+        lambda table: table.head(300).filter(pl.col("score") > 0.5),
+        lambda table: table.filter(pl.col("score") > 0.5).select("label").slice(3, 9),
+        lambda table: table.select(pl.len()),
+        lambda table: table.group_by("label").agg(pl.col("score").max()).sort("label"),
+    ]
+    for name in ("outcomes", "pr_curve"):
+        ours, theirs = (getattr(evaluation, name)() for evaluation in (parted, whole))
+        for step in steps:
+            assert_frame_equal(step(ours).collect(), step(theirs).collect())
+        ours.sink_parquet(tmp_path / "sunk.parquet")
+        assert_frame_equal(pl.read_parquet(tmp_path / "sunk.parquet"), theirs.collect())
+
+
+def renamed(table):
+    return table.with_columns(
+        image=pl.format("shot {}.jpg", "image"), label=pl.format("class {}", "label").cast(pl.Categorical)
+    )
+
+
+def as_shares(table):
+    return table.with_columns(pl.col("x", "y", "w", "h") / 200).drop("area", strict=False)
+
+
+def with_empty_images(table):
+    return pl.concat([pl.DataFrame({"image": [5000, table["image"][0]]}), table], how="diagonal")
+
+
+UNTIDY = {
+    "text ids": lambda references, detections, _: (renamed(references), renamed(detections), {}),
+    "ids spelled otherwise": lambda references, detections, _: (
+        references,
+        detections.cast({"image": pl.String, "label": pl.Float64}),
+        {},
+    ),
+    "normalised": lambda references, detections, _: (as_shares(references), as_shares(detections), {}),
+    "normalised, with sizes": lambda references, detections, images: (
+        as_shares(references),
+        as_shares(detections),
+        {"images": images.with_columns(width=200, height=100)},
+    ),
+    "one box in pixels": lambda references, detections, _: (
+        as_shares(references),
+        pl.concat([as_shares(detections), detections.tail(1).with_columns(w=50.0)]),
+        {},
+    ),
+    "empty images": lambda references, detections, _: (
+        with_empty_images(references),
+        with_empty_images(detections),
+        {},
+    ),
+    "a subset": lambda references, detections, images: (
+        references,
+        detections,
+        {"images": images.head(2), "subset": True},
+    ),
+    "file names": lambda references, detections, images: (
+        references,
+        detections.with_columns(pl.col("image") + 5, file_name=pl.format("{}.jpg", "image")),
+        {"images": images.with_columns(file=pl.format("{}.jpg", "image"))},
+    ),
+    "odd columns": lambda references, detections, _: (
+        references.with_columns(row=1, **{"*": pl.lit([1, 2])}),
+        detections.with_columns(box_area=pl.lit("mine"), index=pl.struct("x"), **{"^a$": pl.date(2020, 1, 1)}),
+        {},
+    ),
+    "no detections": lambda references, detections, _: (references, detections.clear(), {}),
+    "nothing": lambda references, detections, _: (references.clear(), detections.clear(), {}),
+}
+
+
+@pytest.mark.parametrize("name", UNTIDY)
+def test_inputs_are_read_by_the_same_rules(name, tmp_path):
+    *tables, options = UNTIDY[name](*draw_scene(12).tables())
+    paths = [tmp_path / f"{side}.parquet" for side in ("references", "detections")]
+    for table, path in zip(tables, paths, strict=True):
+        table.write_parquet(path)
+    options |= {"class_offset": 0, "reference_box_format": "xywh", "detection_box_format": "xywh"}
+    parted, whole = (bs.evaluate(*paths, part_size=size, **options) for size in (60, None))
+    assert str(parted) == str(whole)
+    assert_frame_equal(parted.images, whole.images)
+    assert parted.outcomes().collect().rows() == whole.outcomes().collect().rows()
+
+
+def test_coco_json_beside_parquet(tmp_path):
+    truth, results = draw_scene(12).as_coco()
+    references, _ = write_json(tmp_path, references=truth, detections=results)
+    pl.DataFrame(results).write_parquet(detections := tmp_path / "detections.parquet")
+    parted, whole = (bs.evaluate(references, detections, part_size=size, **AS_WRITTEN) for size in (60, None))
+    assert_same(parted, whole, BOX_TABLES)
+
+
+@pytest.mark.parametrize("harm", [{"score": None}, {"w": -1}, {"image": 77}], ids=str)
+def test_bad_rows_are_refused_with_their_file_and_row(harm, tmp_path):
+    references, found, images = as_files(tmp_path)
+    changes = (pl.when(pl.row_index() == 150).then(value).otherwise(name).alias(name) for name, value in harm.items())
+    pl.read_parquet(tmp_path / "found-2.parquet").with_columns(changes).write_parquet(tmp_path / "found-2.parquet")
+    parted, whole = (refusal(references, found, images, part_size=size, **AS_WRITTEN) for size in (100, None))
+    assert "found-2.parquet, row index" in parted
+    assert parted.partition(" The same in")[0] == whole.partition(" The same in")[0]
+
+
+def test_a_misreading_is_refused_and_leaves_nothing(tmp_path):
+    boxes = pl.DataFrame({"image": range(300)}).with_columns(label=1, x=100 + pl.col("image"), y=200, w=20, h=30)
+    corners = boxes.with_columns(w=pl.col("x") + 20, h=230, score=0.5)
+    assert "detection_box_format='xyxy'" in refusal(boxes, corners, part_size=200, save=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_what_cannot_go_by_parts_is_refused():
+    references, detections, _ = draw_scene(12).tables()
+    assert "cap per class" in refusal(
+        references, detections, None, bs.Protocol(max_detections=9, cap_per="class"), part_size=50
+    )
+    assert "part_size must be a whole number" in refusal(references, detections, part_size=0)
+    assert "needs save=" in refusal(references, detections, client=object())
+
+
+def test_saving_loading_and_other_tools(tmp_path):
+    inputs, run = as_files(tmp_path), tmp_path / "run"
+    whole = bs.evaluate(*inputs, save=run, **AS_WRITTEN)
+    bs.evaluate(*inputs, save=run, part_size=200, **AS_WRITTEN).save(run)
+    assert {path.suffix for path in run.iterdir()} == {".parquet"}
+    bs.load(run).save(tmp_path / "copy")
+    for loaded in (bs.load(run), bs.load(tmp_path / "copy"), pickle.loads(pickle.dumps(bs.load(run)))):
+        assert_same(loaded, whole, BOX_TABLES | {"summary": QUERIES["summary"]}, "camera")
+
+    order = ["iou_limit", "detection"]
+    assert_frame_equal(pl.read_parquet(run / "matches.parquet").sort(order), whole.matches().sort(order).collect())
+    assert_frame_equal(pl.read_parquet(run / "average_precision.parquet"), whole.average_precision().collect())
+    assert len(pd.read_parquet(run / "detections.parquet")) == whole.totals["detections"]
+    assert len(duckdb.read_parquet(str(run / "references.parquet" / "*.parquet"))) == whole.totals["references"]
+    whole.save(run)
+    assert (run / "detections.parquet").is_file()
+    assert_same(bs.load(run), whole, BOX_TABLES)
+
+
+def test_subsets_comparisons_and_the_report(tmp_path):
+    inputs = as_files(tmp_path)
+    parted, whole = (bs.evaluate(*inputs, part_size=size, **AS_WRITTEN) for size in (300, None))
+    some = inputs[2]["image"].gather_every(4)
+    assert_same(parted.subset(some), whole.subset(some), BOX_TABLES)
+    differences = bs.compare({"whole": whole, "parted": parted}, resamples=100).summary().collect()["difference"]
+    assert set(differences) == {None, 0}
+    parted.report(tmp_path / "report.html")
+    assert f"{whole.metrics['AP']:.3f}" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_large_input_goes_by_parts_unasked_and_tidies_up(tmp_path, monkeypatch, command):
+    references, found, _ = as_files(tmp_path)
+    (temporary := tmp_path / "temporary").mkdir()
+    expected = bs.evaluate(references, found).metrics
+    monkeypatch.setattr(choice, "MOST_BOXES_IN_MEMORY", 100)
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    steps = []
+    evaluation = bs.evaluate(references, found, progress=lambda *step: steps.append(step))
+    assert ("Matching the parts", 1, 1) in steps
+    assert evaluation.metrics == expected
+    assert list(temporary.iterdir())
+    del evaluation
+    gc.collect()
+    assert not list(temporary.iterdir())
+
+
+def test_the_command_shows_progress_and_works_on_one_thread(tmp_path):
+    references, found, _ = as_files(tmp_path)
+    arguments = [
+        references,
+        found,
+        "--part-size",
+        "300",
+        "--json",
+        "--by",
+        "size",
+        "--report",
+        tmp_path / "report.html",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "boxscore", "evaluate", *arguments],
+        env=os.environ | {"POLARS_MAX_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert json.loads(done.stdout)["summary"] == exactly(bs.evaluate(references, found).metrics)
+    assert "Matching the parts" in done.stderr
+
+
+def test_a_run_saved_in_format_2_opens():
+    loaded = bs.load(ROOT / "tests" / "saved" / "format-2")
+    assert_same(
+        loaded, bs.evaluate(yard.table(yard.REFERENCES), yard.table(yard.DETECTIONS), protocol="coco"), BOX_TABLES
+    )
