@@ -65,6 +65,7 @@ def operating_points(table: Table) -> theme.Chart:
     keyed = Keyed.of(table, ["threshold", "precision", "recall", "reason"], [*RATES, "fp_per_image"])
     rows = keyed.rows.collect()
     rows, note = extremes(rows.with_columns(row=keyed.row_names(rows)).drop(keyed.titles), "row", "threshold")
+    rows = rows.sort("threshold", descending=True, maintain_order=True) if note else rows
     rows = rows.with_columns(
         pl.col("reason").cast(pl.String).str.replace_all("_", " "),
         text=figures(rows["threshold"], ".3g"),

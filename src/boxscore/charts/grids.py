@@ -14,6 +14,7 @@ from boxscore.charts.shaping import (
     Keyed,
     Table,
     checked,
+    checked_most,
     distinct,
     extremes,
     figures,
@@ -23,7 +24,6 @@ from boxscore.charts.shaping import (
 from boxscore.errors import InputError, listing
 
 _MOST_COLUMNS = 16
-_MOST_CONFUSED = 14
 _BACKGROUND, _OTHERS = "(background)", "(others)"
 
 
@@ -47,7 +47,7 @@ def average_precision(table: Table, *, most: int = MOST_ROWS) -> theme.Chart:
     return _one_figure(keyed, keyed.rows.collect().rename({"ap": "value"}), "AP", most)
 
 
-def confusion(table: Table) -> theme.Chart:
+def confusion(table: Table, *, most: int = 24) -> theme.Chart:
     """Counts by reference and detected class, shaded by their share of the row, in a panel for each slice."""
     sides = {"reference_label": "row", "detection_label": "column"}
     keyed = Keyed.of(table, [*sides, "count"])
@@ -61,12 +61,10 @@ def confusion(table: Table) -> theme.Chart:
     )
     cells, panel_note = first_names(cells, "panel", MOST_PANELS, "slices")
     order, note = list(names.values()), None
-    if len(order) > _MOST_CONFUSED:
-        order, note = _most_confused(cells, order), f"The {_MOST_CONFUSED} most confused of {len(order):,} classes"
+    if len(order) > checked_most(most):
+        order, note = _most_confused(cells, order, most), f"The {most} most confused of {len(order):,} classes"
         named = pl.col("row", "column")
         cells = cells.with_columns(pl.when(named.is_in([*order, _BACKGROUND])).then(named).otherwise(pl.lit(_OTHERS)))
-        # Among the others, right and wrong cannot be told apart.
-        cells = cells.filter((pl.col("row") != _OTHERS) | (pl.col("column") != _OTHERS))
         order.append(_OTHERS)
     order.append(_BACKGROUND)
     cells = cells.group_by("panel", "row", "column", maintain_order=True).agg(pl.col("count").sum())
@@ -75,26 +73,29 @@ def confusion(table: Table) -> theme.Chart:
         text=pl.Series([_short(count) for count in cells["count"]], dtype=pl.String),
         exact=figures(cells["count"], ","),
     )
+    # Among the others, right and wrong cannot be told apart.
+    cells = cells.filter((pl.col("row") != _OTHERS) | (pl.col("column") != _OTHERS))
     scale = alt.Scale(domain=order)
     x = alt.X("column:N", scale=scale, axis=theme.name_axis("Detected as", labelAngle=-45, labelLimit=90))
     y = alt.Y("row:N", scale=scale, axis=theme.name_axis("Reference", labelLimit=90))
-    layers = _cells(x, y, theme.tooltips(Reference="row", Detected_as="column", Count="exact"), narrowest=20)
-    side = min(44 * len(order), 460)
+    layers = _cells(x, y, theme.tooltips(Reference="row", Detected_as="column", Count="exact"))
+    side = max(min(44 * len(order), 460), 28 * len(order))
     chart = theme.framed(layers, cells, "Confusion", [shared, note, panel_note], width=side, height=side * 0.75)
     return theme.in_panels(chart.properties(view=alt.ViewBackground(fill="#fafbfc", stroke=None)))
 
 
-def _most_confused(cells: pl.DataFrame, order: list[str]) -> list[str]:
+def _most_confused(cells: pl.DataFrame, order: list[str], most: int) -> list[str]:
     """The classes of the largest mix-ups, and then those with the most other errors."""
     wrong = cells.filter(pl.col("row") != pl.col("column"))
     between_classes = (pl.col("row") != _BACKGROUND) & (pl.col("column") != _BACKGROUND)
     pairs = wrong.sort(between_classes, "count", descending=True, maintain_order=True).select("row", "column").rows()
     ranked = dict.fromkeys([*(name for pair in pairs for name in pair if name != _BACKGROUND), *order])
-    return sorted(list(ranked)[:_MOST_CONFUSED], key=order.index)
+    return sorted(list(ranked)[:most], key=order.index)
 
 
 def _short(count: int) -> str:
-    return str(count) if count < 1000 else f"{count / 1000:.2g}k" if count < 99_500 else f"{count / 1e6:.2g}M"
+    rounded = float(f"{count:.2g}")
+    return str(count) if count < 1000 else f"{rounded / 1e3:g}k" if rounded < 1e6 else f"{rounded / 1e6:g}M"
 
 
 def _by(keyed: Keyed, keys: Sequence[str]) -> str:
@@ -133,17 +134,18 @@ def _unit_map(cells: pl.DataFrame, title: str, most: int) -> theme.Chart:
     cells = cells.with_columns(text=figures(cells["value"], ".2f"), exact=figures(cells["value"]))
     slant = -40 if max(map(len, columns), default=0) > 6 else 0
     x = alt.X("column:N", scale=alt.Scale(domain=columns), axis=theme.name_axis(orient="top", labelAngle=slant))
-    layers = _cells(x, row_axis(cells), theme.tooltips(Row="row", Column="column", Value="exact"), narrowest=24)
+    layers = _cells(x, row_axis(cells), theme.tooltips(Row="row", Column="column", Value="exact"))
     width, height = 46 * max(len(columns), 1), 26 * max(len(rows), 1)
     return theme.framed(layers, cells, title, [note, column_note], width=width, height=height)
 
 
-def _cells(x: alt.X, y: alt.Y, tips: list[alt.Tooltip], narrowest: int) -> list[alt.Chart]:
+def _cells(x: alt.X, y: alt.Y, tips: list[alt.Tooltip]) -> list[alt.Chart]:
     """Shade by `value`, and write the `text` where cells are wide enough. An undefined cell stays blank."""
     base = alt.Chart().encode(x=x, y=y, tooltip=tips)
     shade = alt.Color("value:Q", scale=alt.Scale(domain=[0, 0.5, 1], range=list(theme.SHADES)), legend=None)
     text = base.mark_text(
-        color=alt.ExprRef(f"datum.value > 0.66 ? 'white' : '{theme.INK}'"),
-        fontSize=alt.ExprRef(f"bandwidth('x') < {narrowest} ? 7 : bandwidth('x') < {narrowest + 8} ? 9 : 11"),
+        color=alt.ExprRef(f"datum.value > 0.73 ? 'white' : '{theme.INK}'"),
+        fontSize=alt.ExprRef("bandwidth('x') < 30 ? 9 : 11"),
+        opacity=alt.ExprRef("bandwidth('x') < 19 ? 0 : 1"),
     )
     return [base.mark_rect(stroke="white", strokeWidth=1.5).encode(color=shade), text.encode(text="text:N")]

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -48,7 +49,11 @@ def find_picture(folder: Path | None, image: Mapping[str, Any]) -> Image.Image |
 def open_picture(path: Place) -> Image.Image:
     """The picture as it is shown, after any EXIF rotation."""
     try:
-        with Image.open(path) as stored:
+        # Aerial pictures are large in earnest. Pillow still refuses those that are twice as large again.
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as stored,
+        ):
             picture = ImageOps.exif_transpose(stored)
             if picture.mode[0] in "IF":  # Thermal and medical pictures have more than 256 levels.
                 levels = picture.convert("F")

@@ -10,6 +10,7 @@ from PIL import Image
 from boxscore.charts import theme
 from boxscore.charts.pictures import Place, Size, data_url, extent, open_picture
 from boxscore.charts.shaping import DASH, Table, checked, figures, key_name
+from boxscore.display import printable
 from boxscore.errors import InputError
 
 CORNERS = ("x1", "y1", "x2", "y2")
@@ -74,6 +75,7 @@ def outcomes(
             fill="transparent",
             clip=True,
             strokeWidth=alt.ExprRef("datum.state == 'found reference' || datum.state == 'below threshold' ? 1.2 : 2.2"),
+            strokeOpacity=alt.ExprRef(f"{is_judged} || datum.why ? 1 : 0.4"),
             strokeDash=alt.ExprRef(f"{is_reference} ? [6, 4] : [1, 0]"),
         ).encode(
             color=colour, tooltip=theme.tooltips(Class="label", Outcome="state", Score="score_text", IoU="iou_text")
@@ -113,7 +115,7 @@ def _boxes(table: Table) -> tuple[pl.DataFrame, str, str | None]:
         raise InputError(
             f"This chart draws one image, and the table has {rows['image'].n_unique():,}. Filter it first."
         )
-    name = key_name("image", rows["image"][0]) if len(rows) else "An image without boxes"
+    name = f"Image {printable(str(rows['image'][0]))}" if len(rows) else "An image without boxes"
     note = None
     if len(rows) > _MOST_BOXES:
         note = f"The {_MOST_BOXES:,} highest-scored of {len(rows):,} outcomes"

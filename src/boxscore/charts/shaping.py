@@ -75,6 +75,12 @@ def checked(table: Table, needs: Sequence[str]) -> pl.LazyFrame:
     return table.lazy()
 
 
+def checked_most(most: int) -> int:
+    if not isinstance(most, int) or most < 2:
+        raise InputError(f"most must be a whole number of 2 or more, not {most!r}.")
+    return most
+
+
 def key_name(column: str, value: object) -> str:
     """A key's value as a name. One that says nothing alone, such as True, brings its column."""
     if column == "iou":
@@ -114,10 +120,8 @@ def first_names(rows: pl.DataFrame, column: str, most: int, noun: str) -> tuple[
 
 def extremes(rows: pl.DataFrame, column: str, value: str, most: int = MOST_ROWS) -> tuple[pl.DataFrame, str | None]:
     """Keep the rows of the names with the highest and the lowest values, with a note if that leaves some out."""
-    if not isinstance(most, int) or most < 2:
-        raise InputError(f"most must be a whole number of 2 or more, not {most!r}.")
     ranked = rows.group_by(column, maintain_order=True).agg(pl.col(value).mean())
-    if len(ranked) <= most:
+    if len(ranked) <= checked_most(most):
         return rows, None
     names = ranked.drop_nulls(value).sort(value, descending=True, maintain_order=True)[column].to_list()
     if len(names) <= most:

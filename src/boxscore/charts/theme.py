@@ -37,7 +37,7 @@ def unit_scale() -> alt.Scale:
 
 
 def colour_by(field: str, names: Sequence[str], colours: Sequence[str] = PALETTE, **changes: Any) -> alt.Color:
-    """Colour some named things, with a legend below that wraps to the chart's width."""
+    """Colour some named things, with a legend below that is no wider than the chart."""
     longest = min(max(map(len, names), default=0), 28)
     legend: dict[str, Any] = {
         "title": None,
@@ -47,7 +47,7 @@ def colour_by(field: str, names: Sequence[str], colours: Sequence[str] = PALETTE
         "labelLimit": 190,
         "offset": 12,
         "symbolOpacity": 1,
-        "columns": alt.ExprRef(f"max(1, floor((width || {WIDTH}) / {26 + 6.2 * longest}))"),
+        "columns": int(WIDTH // (26 + 6.2 * longest)),
     }
     scale = alt.Scale(domain=list(names), range=list(colours[: len(names)]))
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(**legend | changes) if names else None)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from boxscore.charts.shaping import figure
+from boxscore.protocols import Protocol
 from boxscore.report.slices import Slices
 from boxscore.report.slider import Slider
 from boxscore.report.words import ERRORS, class_name, counted, joined
@@ -24,7 +25,8 @@ def weakest_classes(classes: pl.DataFrame, metric: str) -> Iterator[Finding]:
     defined = classes.drop_nulls(metric).sort(metric, maintain_order=True)
     common = defined.filter(pl.col("references") >= _ENOUGH)
     ranked = common if len(common) > 1 else defined
-    named = [f"{class_name(label)} ({figure(value)})" for label, value in ranked.select("label", metric).rows()]
+    noun = "" if classes["label"].dtype == pl.String else "class "
+    named = [f"{noun}{class_name(label)} ({figure(value)})" for label, value in ranked.select("label", metric).rows()]
     if len(named) < 2 or ranked[metric][0] == ranked[metric][-1]:
         return
     weakest = named[: min(3, max(1, len(named) // 3))]
@@ -48,6 +50,15 @@ def weakest_slice(columns: Sequence[Slices], metric: str) -> Iterator[Finding]:
             gaps.append(((high or 0) - (low or 0), text))
     if gaps and max(gaps)[0] > 0:
         yield Finding("Weakest slice", max(gaps)[1], "slices")
+
+
+def weakest_size(metrics: dict[str, float | None], protocol: Protocol) -> Iterator[Finding]:
+    sized = [metric for metric in protocol.metrics if metric.size and metric.kind == "AP"]
+    rows = sorted((value, metric.size) for metric in sized if (value := metrics[metric.name]) is not None)
+    if len(rows) > 1 and rows[0][0] < rows[-1][0]:
+        (low, weakest), (high, best) = rows[0], rows[-1]
+        text = f"AP is {figure(low)} for {weakest} objects, against {figure(high)} for {best} ones."
+        yield Finding("Weakest size", text, "overview")
 
 
 def costliest_error(impact: pl.DataFrame, iou: float) -> Iterator[Finding]:

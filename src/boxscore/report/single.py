@@ -12,7 +12,7 @@ from boxscore.charts.pictures import Place, picture_folder
 from boxscore.charts.shaping import Keyed, figure
 from boxscore.charts.thinning import thin_pr_curve
 from boxscore.metrics.thresholds import Threshold
-from boxscore.protocols import Protocol
+from boxscore.protocols import Metric, Protocol
 from boxscore.report import findings, gallery
 from boxscore.report.columns import Column, class_names, metric_columns, numbers
 from boxscore.report.page import checked_path, write_page
@@ -66,7 +66,7 @@ def write_report(
         "pr_curve": charts.pr_curve(curves.with_columns(iou=iou), ap=aps),
         "sweep": _with_marker(charts.sweep(slider.overall)),
         "error_impact": charts.error_impact(impact),
-        "confusion": charts.confusion(confusion),
+        "confusion": charts.confusion(confusion, most=14),
     }
     if len(protocol.iou_limits) > 1:
         drawn["mean_average_precision"] = charts.mean_average_precision(evaluation.mean_average_precision())
@@ -86,11 +86,12 @@ def write_report(
         metrics=evaluation.metrics,
         meanings=metric_meanings(protocol),
         notes=evaluation.notes,
+        ignored=evaluation.totals["references"] - classes["references"].sum(),
         iou=iou,
         findings=[
             *findings.nothing_to_judge(evaluation.totals),
             *findings.weakest_classes(classes, headline),
-            *findings.weakest_slice(slices, headline),
+            *([*findings.weakest_slice(slices, headline)] or findings.weakest_size(evaluation.metrics, protocol)),
             *findings.costliest_error(impact, iou),
             *findings.at_threshold(slider, is_chosen=threshold is not None),
         ],
@@ -107,7 +108,7 @@ def write_report(
         mix_ups=_mix_ups(confusion),
         calibration=calibration,
         floor=_PRECISION_FLOOR,
-        recommended=_recommended(evaluation, iou),
+        recommended=_recommended(evaluation, iou, slider.style),
         **_images(evaluation, slider.threshold, iou, folder),
     )
 
@@ -122,12 +123,15 @@ def metric_meanings(protocol: Protocol) -> dict[str, str]:
     first, last = protocol.iou_limits[0], protocol.iou_limits[-1]
     limits = f"IoU {first:g}" + (f"\N{EN DASH}{last:g}" if last > first else "")
     frequencies = {"r": "rare", "c": "common", "f": "frequent"}
-    return {
-        metric.name: metric.size
-        or (metric.frequency and frequencies[metric.frequency])
-        or (f"top {metric.cap}" if metric.cap else limits if metric.iou is None else f"IoU {metric.iou:g}")
-        for metric in protocol.metrics
-    }
+
+    def meaning(metric: Metric) -> str:
+        if metric.size or metric.frequency:
+            return metric.size or frequencies[metric.frequency or ""]
+        if metric.kind == "AR" and (cap := metric.cap or protocol.max_detections):
+            return f"top {cap:,}"
+        return limits if metric.iou is None else f"IoU {metric.iou:g}"
+
+    return {metric.name: meaning(metric) for metric in protocol.metrics}
 
 
 def _thin_curves(evaluation: "Evaluation", iou: float) -> pl.DataFrame:
@@ -169,7 +173,7 @@ def _mix_ups(confusion: pl.DataFrame) -> list[Column]:
     return [class_names(rows["reference_label"], "Reference"), taken_for, numbers("Count", rows["count"], ",")]
 
 
-def _recommended(evaluation: "Evaluation", iou: float) -> list[Column]:
+def _recommended(evaluation: "Evaluation", iou: float, style: str) -> list[Column]:
     best = evaluation.operating_points(iou=iou).collect()
     safe = evaluation.operating_points(min_precision=_PRECISION_FLOOR, iou=iou).collect()
     return [
@@ -178,7 +182,10 @@ def _recommended(evaluation: "Evaluation", iou: float) -> list[Column]:
             column
             for points in (best, safe)
             for column in (
-                Column("Threshold", [_threshold(*row) for row in points.select("threshold", "reason").rows()]),
+                Column(
+                    "Threshold",
+                    [_threshold(value, reason, style) for value, reason in points.select("threshold", "reason").rows()],
+                ),
                 numbers("Precision", points["precision"].scatter(points["threshold"].is_null().arg_true(), None)),
                 numbers("Recall", points["recall"].scatter(points["threshold"].is_null().arg_true(), None)),
             )
@@ -186,8 +193,8 @@ def _recommended(evaluation: "Evaluation", iou: float) -> list[Column]:
     ]
 
 
-def _threshold(value: float | None, reason: str | None) -> str:
-    return (reason or "").replace("_", " ") if value is None else f"{value:.6g}"
+def _threshold(value: float | None, reason: str | None, style: str) -> str:
+    return (reason or "").replace("_", " ") if value is None else figure(value, style)
 
 
 def _images(evaluation: "Evaluation", threshold: Threshold, iou: float, folder: Path | None) -> dict[str, Any]:

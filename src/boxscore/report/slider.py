@@ -44,6 +44,12 @@ class Slider:
         return self.threshold if isinstance(self.threshold, float) else None
 
     @property
+    def style(self) -> str:
+        """A format that tells a thousand thresholds apart within the scores' range."""
+        finite = [stop for stop in self.stops if math.isfinite(stop)]
+        return f".{max(0, math.ceil(3 - math.log10(finite[-1] - finite[0] or 1)))}f"
+
+    @property
     def overall(self) -> pl.DataFrame:
         return _overall(self.by_class, ["threshold"])
 

@@ -4,10 +4,14 @@ const specifications = JSON.parse(document.getElementById("charts").textContent)
 const views = {};
 
 async function drawChart(name, place) {
-  const specification = specifications[name];
+  const specification = structuredClone(specifications[name]);
   // A heat map has a natural size. Other charts fill their place.
   const isGrid = specification.layer[0].mark.type === "rect";
   const width = Math.min(place.clientWidth, isGrid ? specification.width + 150 : Infinity);
+  for (const layer of specification.layer) {
+    const legend = layer.encoding?.color?.legend;
+    if (legend) legend.columns = Math.max(1, Math.floor((legend.columns * (width - 50)) / specification.width));
+  }
   const fitted = { ...specification, width, autosize: { type: "fit-x", contains: "padding" }, padding: 2 };
   const config = { font: getComputedStyle(place).fontFamily, view: { discreteWidth: width } };
   const options = { renderer: "svg", actions: false, config };
