@@ -41,11 +41,11 @@ def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFram
         **{name: boxes[name] for name in ("x1", "y1", "x2", "y2")},
         **{name: rows[name] for name in ("baseline_score", "score")},
     }
-    for column in dataset.reference_columns:
+    for column in dataset.reference_columns[rows["place"]] if dataset.reference_columns.width else ():
         name = "reference_id" if column.name == "id" else column.name
         while name in columns:
             name = f"reference_{name}"
-        columns[name] = column.gather(rows["place"])
+        columns[name] = column
     return pl.LazyFrame(columns)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Floats, Integers
-from boxscore.comparing import inference
 from boxscore.comparing.figures import Figures
+from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference, holm
 from boxscore.comparing.models import Models
-from boxscore.comparing.resampling import Bootstrap, standard_errors
+from boxscore.comparing.resampling import Bootstrap, spreads
 from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
 from boxscore.tables.ids import positions
 
@@ -62,20 +62,19 @@ def _estimates(models: Models, bootstrap: Bootstrap, by: list[str]) -> tuple[pl.
     figures = [Figures(model.matcher, model.slicing(by), cluster.take(model.image_place)) for model in models.all]
     clusters = np.zeros(value.shape[1:])
     clusters[slices[0]] = figures[0].evidence().round(9)
-    clusters[clusters < inference.FEWEST_CLUSTERS] = np.nan
-    wanted = np.flatnonzero(~np.isnan(clusters).all(axis=1))  # These have references, so every model has them.
+    wanted = np.flatnonzero((clusters >= FEWEST_CLUSTERS).any(axis=1))  # With references, so every model has them.
     rows = [np.argsort(places).take(np.sort(places).searchsorted(wanted)) for places in slices]
-    own, paired = np.full((2, *value.shape), np.nan)
-    own[:, wanted], paired[:, wanted] = standard_errors(
-        bootstrap, figures, rows, value[:, wanted], _boxes(models, cluster)
-    )
+    alone, together = spreads(bootstrap, figures, rows, value[:, wanted], _boxes(models, cluster))
+    own, shift, paired = found = np.full((3, *value.shape), np.nan)
+    found[:, :, wanted] = alone.deviation(), alone.shift(), together.deviation()
 
     difference = value - value[0]
     difference[0] = paired[0] = np.nan
-    low, high, p_value = inference.difference_test(difference, paired, own, clusters, bootstrap.confidence)
+    inference = Inference(clusters, bootstrap.resamples, bootstrap.confidence)
+    low, high, p_value = inference.test(difference, paired, own)
     for metric in range(value.shape[-1]):
-        p_value[..., metric] = inference.holm(np.where(np.isnan(low), np.nan, p_value)[..., metric])
-    around = inference.value_interval(value, own, clusters, bootstrap.confidence)
+        p_value[..., metric] = holm(p_value[..., metric])
+    around = inference.value_interval(value, own, shift)
     return keys, dict(zip(FIGURES, (value, difference, low, high, p_value, *around), strict=True))
 
 
@@ -103,7 +102,7 @@ def _shared_slices(models: Models, keys: Sequence[pl.DataFrame]) -> tuple[pl.Dat
     def ranked(column: pl.Series) -> pl.Series:
         if column.name in lists:
             return pl.Series(column.name, positions(column, lists[column.name]))
-        return column.cast(keys[0][column.name].dtype)
+        return column.cast(keys[0].schema[column.name])
 
     stacked = pl.concat(pl.DataFrame([ranked(column) for column in table]) for table in keys)
     shared, places = group_numbers(stacked, len(stacked))
@@ -116,7 +115,7 @@ def _long(keys: pl.DataFrame, within: dict[str, list[str]], columns: dict[str, F
     slices, *places = np.indices([len(keys), *map(len, within.values())]).reshape(len(within) + 1, -1)
     return pl.DataFrame(
         [
-            *(column.gather(slices) for column in keys),
+            *(keys[slices] if keys.width else ()),
             *(pl.Series(name, names).gather(at) for (name, names), at in zip(within.items(), places, strict=True)),
             *(pl.Series(name, array.swapaxes(0, 1).ravel(), nan_to_null=True) for name, array in columns.items()),
         ]

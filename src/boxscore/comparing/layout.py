@@ -3,12 +3,13 @@
 import polars as pl
 
 from boxscore.display import Section
+from boxscore.tables.groups import columns_of
 
 
 def sections(summary: pl.DataFrame, by: list[str], models: list[str]) -> list[Section]:
     """A table for each model against the baseline. A model that is alone shows its own intervals."""
     baseline, *others = (summary.filter(model=name) for name in models)
-    keys, slices = baseline[:, [*by, "metric"]], f", by {', '.join(by)}" if by else ""
+    keys, slices = columns_of(baseline, [*by, "metric"]), f", by {', '.join(by)}" if by else ""
     if not others:
         table = _beside(keys, value=baseline["value"], low=baseline["value_low"], high=baseline["value_high"])
         return [Section(f"{models[0]}{slices}", table, keys.width)]

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
+from boxscore.matching.scopes import comparable
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
 from boxscore.tables.groups import By
@@ -73,9 +74,9 @@ class Models:
 
     def check_column(self, name: str) -> None:
         """Refuse to slice or cluster by a column on which the evaluations disagree."""
-        ours = _column(self.baseline, name)
         for model in self.others if name != "image" else []:
-            if (theirs := _column(model, name)) != ours:
+            ours, theirs = _column(self.baseline, name), _column(model, name)
+            if len(ours) != len(theirs) or not all(map(pl.Series.equals, ours, theirs)):
                 lacking = [each.name for each, column in ((self.baseline, ours), (model, theirs)) if not column]
                 cause = f"{lacking[0]!r} has no column {name!r}" if lacking else f"their column {name!r} differs"
                 raise _refusal(self.baseline, model, f"{cause}. Evaluate both with the same images and references.")
@@ -111,7 +112,7 @@ def _check_images(model: Model, other: Model) -> None:
         raise _refusal(model, other, f"{other.name!r} lacks {extra.sum():,} of the images of {model.name!r} ({names}).")
 
 
-def _has_boxes(dataset: Dataset, side: str) -> np.typing.NDArray[np.bool_]:
+def _has_boxes(dataset: Dataset, side: str) -> Flags:
     return np.bincount(getattr(dataset, side)["image_index"].to_numpy(), minlength=len(dataset.images)) > 0
 
 
@@ -144,9 +145,8 @@ def _check_verification(first: Model, second: Model) -> None:
         ours, theirs = (each.placed(each.dataset.image_labels).unique().sort(pl.all()) for each in (first, second))
         if not ours.equals(theirs):
             raise _refusal(first, second, "the classes verified in each image differ.")
-    if any(metric.frequency for metric in first.matcher.protocol.metrics) and _frequencies(first) != _frequencies(
-        second
-    ):
+    reads_frequency = any(metric.frequency for metric in first.matcher.protocol.metrics)
+    if reads_frequency and _frequencies(first) != _frequencies(second):
         raise _refusal(first, second, "their classes differ in frequency.")
 
 
@@ -155,18 +155,14 @@ def _frequencies(model: Model) -> dict[int, object]:
     return {} if listed is None else {int(at): each for at, each in zip(model.class_place, listed, strict=True) if each}
 
 
-def _column(model: Model, name: str) -> dict[str, object]:
-    """A column's values wherever the model has it, in a form that is equal for equal columns."""
-    dataset, found = model.dataset, {}
+def _column(model: Model, name: str) -> list[pl.Series]:
+    """A column of the images or the references, in a form that does not depend on the model's lists and order."""
+    dataset, found = model.dataset, []
     if name in dataset.images.columns:
-        known = dataset.images[name].is_not_null().to_numpy()
-        values = _comparable(dataset.images[name].filter(known))
-        found["images"] = dict(zip(model.image_place[known].tolist(), values, strict=True))
+        values = comparable(dataset.images[name].alias("value"))
+        table = pl.DataFrame({"place": model.image_place, "value": values})
+        found += table.drop_nulls().sort("place").get_columns()
     if name in dataset.reference_columns.columns:
-        column = dataset.reference_columns[name]
-        found["references"] = dict(enumerate(_comparable(column.gather(model.reference_order(column)))))
-    return dict(found)
-
-
-def _comparable(column: pl.Series) -> pl.Series:
-    return column.fill_nan(np.inf) if column.dtype.is_float() else column
+        values = comparable(dataset.reference_columns[name].alias("value"))
+        found.append(values.gather(model.reference_order(values)))
+    return found

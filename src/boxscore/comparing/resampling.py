@@ -6,14 +6,13 @@ from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
-import polars as pl
 
 from boxscore.arrays import Floats, Integers, together
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.models import Models
 from boxscore.comparing.weights import Weights
 from boxscore.errors import InputError, listing
-from boxscore.tables.groups import By, by_names, group_numbers
+from boxscore.tables.groups import By, by_names, columns_of, group_numbers
 
 FEWEST_RESAMPLES = 10
 _NUMBERS_AT_ONCE = 2**25
@@ -48,14 +47,15 @@ class Bootstrap:
                     f"{listing(images.columns, 40)}. Give images= (--images) with that column."
                 )
             models.check_column(name)
-            column = images[name].fill_nan(None) if images[name].dtype.is_float() else images[name]
+            column = images[name].alias("cluster")
+            column = column.fill_nan(None) if column.dtype.is_float() else column
             if missing := column.null_count() + len(models.images) - len(images):
                 raise InputError(
                     f"Cannot cluster by {name!r}: {missing:,} images have none. Give each image that stands "
                     "alone a value of its own."
                 )
         numbers = np.empty(len(images), dtype=np.intp)
-        numbers[models.baseline.image_place] = group_numbers(pl.DataFrame(images[:, names]), len(images))[1]
+        numbers[models.baseline.image_place] = group_numbers(columns_of(images, names), len(images))[1]
         return numbers
 
     def draws(self, clusters: int, at_once: int) -> Iterator[Integers]:
@@ -69,10 +69,10 @@ class Bootstrap:
 
 
 class Spread:
-    """The standard deviation along the last axis of blocks that come one by one. NaN is left out."""
+    """How the resamples of figures lie around them. They come in blocks, along the last axis. NaN is left out."""
 
     def __init__(self, centre: Floats) -> None:
-        self._centre = centre  # Near the mean, so that the squares keep their precision.
+        self._centre = centre
         self._count, self._sum, self._squares = np.zeros((3, *centre.shape))
 
     def add(self, block: Floats) -> None:
@@ -82,6 +82,10 @@ class Spread:
         self._count += block.shape[-1] - undefined.sum(axis=-1)
         self._sum += offsets.sum(axis=-1)
         self._squares += np.einsum("...k,...k->...", offsets, offsets)
+
+    def shift(self) -> Floats:
+        mean: Floats = self._sum / np.maximum(self._count, 1)
+        return mean
 
     def deviation(self) -> Floats:
         count = np.where(self._count > 1, self._count, np.nan)
@@ -101,10 +105,10 @@ def resampled(figures: Sequence[Figures], rows: Sequence[Integers], metrics: int
     return found
 
 
-def standard_errors(
+def spreads(
     bootstrap: Bootstrap, figures: Sequence[Figures], rows: Sequence[Integers], values: Floats, boxes: Integers
-) -> tuple[Floats, Floats]:
-    """The standard errors of `values`, by model, row and metric, and those of their differences from the first.
+) -> tuple[Spread, Spread]:
+    """The spread of `values`, by model, row and metric, and that of their differences from the first model's.
 
     `boxes` is how many boxes each cluster holds.
     """
@@ -114,4 +118,4 @@ def standard_errors(
         block = resampled(figures, rows, values.shape[-1], Weights(times, boxes))
         own.add(block)
         paired.add(block - block[0])
-    return own.deviation(), paired.deviation()
+    return own, paired

@@ -1,0 +1,320 @@
+import numpy as np
+import polars as pl
+import pytest
+from conftest import ROOT, exactly
+from polars.testing import assert_frame_equal
+from scenes import AS_WRITTEN, draw_scene
+from scipy import stats
+
+import boxscore as bs
+from boxscore.comparing import intervals, resampling
+from boxscore.comparing.inference import holm
+from boxscore.protocols import PROTOCOLS
+
+STREETS = {
+    name: pl.read_csv(ROOT / "data" / "synthetic" / f"{name}.csv") for name in ("references", "old", "new", "images")
+}
+QUICK = bs.Protocol(iou_limits=(0.5, 0.75), summary=("AP", "AR"))
+ESTIMATES = ["low", "high", "p_value", "value_low", "value_high"]
+
+
+def street(detections, references=STREETS["references"], images=STREETS["images"], protocol=QUICK, **options):
+    return bs.evaluate(
+        references, STREETS.get(detections) if isinstance(detections, str) else detections, images, protocol, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return {name: street(name) for name in ("old", "new")}
+
+
+def one_box_each(images, found, **columns):
+    """An evaluation of images with one object each, of which the model finds those listed."""
+    boxes = pl.DataFrame({"image": range(images), "label": "cat", "x1": 0, "y1": 0, "x2": 10, "y2": 10})
+    detections = boxes.filter(pl.col("image").is_in(list(found))).with_columns(score=0.9)
+    return bs.evaluate(boxes, detections, pl.DataFrame({"image": range(images), **columns}), QUICK)
+
+
+def row_of(comparison, **where):
+    return comparison.summary().filter(**{"model": "new", "metric": "AR"} | where).collect().row(0, named=True)
+
+
+def refusal(*arguments, **options):
+    with pytest.raises(bs.InputError) as caught:
+        bs.compare(*arguments, **options).summary()
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("by", [[], ["label"], ["size"], ["light", "occluded"], ["label", "camera"]], ids=",".join)
+def test_values_are_the_evaluations_own_in_their_order(pair, by):
+    summary = bs.compare(pair, resamples=20).summary(by).collect()
+    assert summary.columns == [*by, "model", "metric", "value", "difference", *ESTIMATES]
+    own = {name: evaluation.summary(by).collect().rows() for name, evaluation in pair.items()}
+    assert summary.drop(ESTIMATES).rows() == [
+        (*old[:-2], name, metric, row[place], None if name == "old" or old[place] is None else row[place] - old[place])
+        for old, new in zip(*own.values(), strict=True)
+        for name, row in {"old": old, "new": new}.items()
+        for place, metric in {-2: "AP", -1: "AR"}.items()
+    ]
+    assert summary.filter(model="old").select("low", "high", "p_value").count().row(0) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_every_protocol_has_intervals(protocol):
+    comparison = bs.compare({name: street(name, protocol=protocol) for name in ("old", "new")}, resamples=20)
+    row = row_of(comparison, metric="AP")
+    assert 0 < row["low"] < row["difference"] < row["high"]
+    assert 0 < row["value_low"] < row["value"] < row["value_high"] < 1
+
+
+def test_recall_on_single_objects_gives_the_paired_t_test_and_wilsons_interval():
+    old, new = np.random.default_rng(0).random((2, 200)) < [[0.6], [0.72]]
+    models = {"old": one_box_each(200, np.flatnonzero(old)), "new": one_box_each(200, np.flatnonzero(new))}
+    row = row_of(bs.compare(models, resamples=10_000, confidence=0.9))
+    test, share = stats.ttest_rel(new * 1.0, old * 1.0), stats.binomtest(int(new.sum()), 200)
+    assert (row["low"], row["high"]) == pytest.approx(test.confidence_interval(0.9), abs=0.002)
+    assert row["p_value"] == pytest.approx(test.pvalue, rel=0.2)
+    assert (row["value_low"], row["value_high"]) == pytest.approx(share.proportion_ci(0.9, "wilson"), abs=0.003)
+
+
+def test_copies_of_an_image_in_one_cluster_add_no_certainty():
+    def compared(copies, **options):
+        video = np.arange(30 * copies) // copies
+        found = {"old": np.flatnonzero(video % 2), "new": np.flatnonzero(video % 3)}
+        return row_of(bs.compare({k: one_box_each(len(video), v, video=video) for k, v in found.items()}, **options))
+
+    assert compared(9, cluster="video") == pytest.approx(compared(1))
+    assert compared(9)["high"] - compared(9)["low"] < (compared(1)["high"] - compared(1)["low"]) / 2.5
+
+
+def test_the_regression_at_night_is_found_under_an_overall_gain(pair):
+    comparison = bs.compare(pair, by="light", cluster="video")
+    assert (comparison.by, comparison.cluster, comparison.resamples) == (["light"], "video", 1000)
+    assert comparison.summary([]).filter(model="new", metric="AP").collect()["low"].item() > 0
+    night = row_of(comparison, metric="AP", light="night")
+    assert night["high"] < 0
+    assert night["p_value"] < 0.01
+
+
+def test_holm_by_hand():
+    assert holm(np.array([0.04, np.nan, 0.01, 0.03, 0.6])) == pytest.approx(
+        [0.09, np.nan, 0.04, 0.09, 0.6], nan_ok=True
+    )
+
+
+def test_p_values_allow_for_the_number_of_models():
+    old, new = one_box_each(60, range(30)), one_box_each(60, range(2, 40))
+    alone, among = (row_of(bs.compare({"old": old, "new": new} | more)) for more in ({}, {"twin": new}))
+    assert among == alone | {"p_value": exactly(2 * alone["p_value"])}
+
+
+def test_the_seed_alone_decides_the_result(pair, monkeypatch):
+    def summary(seed):
+        return bs.compare(pair, "camera", resamples=30, seed=seed).summary().collect()
+
+    first = summary(1)
+    assert first.equals(summary(1))
+    assert not first.equals(summary(2))
+    monkeypatch.setattr(resampling, "_NUMBERS_AT_ONCE", 300 * 7)
+    assert_frame_equal(first, summary(1), rel_tol=1e-9, abs_tol=1e-12)
+
+
+def test_a_model_does_not_differ_from_itself(pair):
+    row = row_of(bs.compare({"old": pair["old"], "new": pair["old"]}, resamples=20))
+    assert (row["difference"], row["low"], row["high"], row["p_value"]) == (0, 0, 0, 1)
+
+
+@pytest.mark.parametrize(("images", "video"), [(4, range(4)), (40, [0, 1] * 20), (40, [0] * 30 + [*range(1, 11)])])
+def test_too_few_clusters_give_no_interval(images, video):
+    models = {"old": one_box_each(images, [], video=video), "new": one_box_each(images, range(images), video=video)}
+    comparison = bs.compare(models, cluster="video")
+    assert [row_of(comparison)[name] for name in ("difference", *ESTIMATES)] == [1, *[None] * 5]
+    assert "fewer than 5 clusters" in str(comparison)
+
+
+def test_figures_that_no_resample_moves_are_not_certain():
+    none, every = one_box_each(6, []), one_box_each(6, range(6))
+    swept, perfect = (row_of(bs.compare({"old": old, "new": every})) for old in (none, every))
+    assert swept["p_value"] == stats.binomtest(6, 6).pvalue
+    assert swept["low"] < 0.6
+    assert perfect["low"] < -0.4 < 0.4 < perfect["high"]
+    assert perfect["value_low"] < 0.6 < perfect["value_high"] == 1
+
+
+def test_one_model_has_the_same_interval_alone(pair):
+    among = bs.compare(pair, "light", "video", 50).summary().filter(model="new")
+    alone = intervals(pair["new"], "light", "video", 50).collect()
+    assert_frame_equal(alone, among.select("light", "metric", "value", low="value_low", high="value_high").collect())
+    assert f"{alone['low'][0]:.3f}" in str(bs.compare({"new": pair["new"]}, "light", "video", 50))
+
+
+def test_the_order_of_the_rows_changes_nothing(pair):
+    references, images = (STREETS[name].sample(fraction=1, shuffle=True, seed=0) for name in ("references", "images"))
+    first, second = (
+        bs.compare({"old": pair["old"], "new": new}, "occluded", "video", 20)
+        for new in (pair["new"], street("new", references, images))
+    )
+    assert_frame_equal(first.summary(), second.summary())
+    assert_frame_equal(first.changes(0.5), second.changes(0.5))
+
+
+@pytest.mark.parametrize(("image", "label"), [(-1, -1), ("extra", "dog")])
+def test_an_image_and_a_class_that_only_one_model_names(image, label):
+    boxes = pl.DataFrame({"image": range(20), "label": [1, 2] * 10, "x1": 0, "y1": 0, "x2": 10, "y2": 10, "score": 0.5})
+    strays = boxes.head(2).with_columns(image=pl.lit(image), label=pl.Series([label, type(label)(1)]), score=0.9)
+    found = {"old": boxes.head(15), "new": pl.concat([boxes.tail(17), strays], how="vertical_relaxed")}
+    references = boxes.drop("score")
+    for names in (["old", "new"], ["new", "old"]):
+        unlisted = bs.compare({name: bs.evaluate(references, found[name]) for name in names}, "label", resamples=20)
+        lists = {"images": unlisted.evaluations["new"].images}
+        listed = bs.compare({name: bs.evaluate(references, found[name], **lists) for name in names}, "label", None, 20)
+        assert_frame_equal(unlisted.summary(), listed.summary())
+        summary = unlisted.summary().filter(metric="AR").collect()
+        figures = {(str(label), model): value for label, model, value in summary["label", "model", "value"].rows()}
+        assert [figures[each, model] for each in ("1", "2", str(label)) for model in ("old", "new")] == [
+            *map(exactly, (0.8, 0.8, 0.7, 0.9)),
+            None,
+            None,
+        ]
+        assert len(unlisted.summary("image").collect()) == 21 * 2 * 10
+        assert len(unlisted.changes(0.5).collect()) == 8
+        assert "only from some models' detections" in str(unlisted)
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ({"protocol": QUICK.replace(max_detections=5)}, "differ in 'max_detections'"),
+        ({"references": STREETS["references"][1:]}, "one has 1,781 and the other 1,780"),
+        ({"references": STREETS["references"].with_columns(pl.col("x2") + 1)}, "references differ in x2"),
+        ({"references": STREETS["references"].with_columns(crowd=True)}, "references differ in crowd"),
+        ({"references": STREETS["references"].with_columns(pl.col("label").replace("car", "van"))}, "differ in label"),
+        ({"images": STREETS["images"][1:], "subset": True}, "'new' lacks 1 of the images of 'old' ('v01_1')"),
+        ({"images": STREETS["images"].with_columns(pl.col("light").reverse())}, "column 'light' differs"),
+        ({"images": STREETS["images"].drop("video")}, "'new' has no column 'video'"),
+        ({"references": STREETS["references"].with_columns(pl.col("occluded").reverse())}, "'occluded' differs"),
+    ],
+)
+def test_other_references_images_or_protocols_are_refused(pair, other, cause):
+    message = refusal({"old": pair["old"], "new": street("new", **other)}, ["light", "occluded"], "video")
+    assert message.startswith("Cannot compare")
+    assert cause in message
+
+
+def test_other_verified_classes_are_refused():
+    absent = STREETS["images"].select("image", label=pl.lit("car"), present=False)
+    models = {
+        name: street(name, protocol="openimages", image_labels=absent[:n]) for name, n in (("old", 9), ("new", 8))
+    }
+    assert "classes verified in each image differ" in refusal(models)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"by": "colour"}, "Cannot slice by 'colour'"),
+        ({"cluster": "occluded"}, "must be a column of the images"),
+        ({"resamples": 1}, "resamples must be a whole number of 10 or more"),
+        ({"seed": -1}, "seed must be"),
+        ({"confidence": 95}, "between 0 and 1"),
+    ],
+)
+def test_bad_options_are_refused(pair, options, cause):
+    assert cause in refusal(pair, **options)
+
+
+def test_what_is_no_evaluation_or_no_cluster_is_refused(pair):
+    assert "by name" in refusal(list(pair.values()))
+    assert "not a dict" in refusal({"old": pair["old"].metrics})
+    assert "1 images have none" in refusal({"old": one_box_each(3, [], video=[1, 1, None])}, cluster="video")
+    assert "Rename yours" in refusal({"old": one_box_each(3, [], model=[1, 1, 2])}, by="model")
+
+
+@pytest.mark.parametrize("name", ["*", "^a$", "scope", "baseline", "slice"])
+def test_a_column_may_have_any_name(name):
+    columns = {name: np.arange(20) // 10, f"{name}$": np.arange(20) // 2}
+    models = {"old": one_box_each(20, range(20), **columns), "new": one_box_each(20, range(10), **columns)}
+    comparison = bs.compare(models, name, f"{name}$", 20)
+    assert comparison.summary().filter(model="new", metric="AR").collect()["difference"].to_list() == [0, -1]
+    assert name in str(comparison)
+    assert comparison.gate(0.9)[name].to_list() == [None, 1]
+
+
+@pytest.mark.parametrize("by", [None, "label", "size"])
+def test_without_boxes_everything_is_undefined(by):
+    references, detections, images = draw_scene(0).tables()
+    for listed in (images, None):
+        empty = bs.evaluate(references.clear(), detections.clear(), listed, **AS_WRITTEN)
+        comparison = bs.compare({"old": empty, "new": empty}, by)
+        assert comparison.summary().select("value", *ESTIMATES).count().collect().row(0) == (0,) * 6
+        assert comparison.changes(0.5).collect().is_empty()
+        assert comparison.gate(1)["passed", "reason"].rows() == [(False, "undefined")]
+
+
+def test_display_keeps_names_as_text():
+    comparison = bs.compare({"old": one_box_each(9, [1]), "<b>\x1b": one_box_each(9, [1, 2])})
+    assert str(comparison).splitlines()[:4] == [
+        f"Protocol {QUICK}: 95% intervals from 1,000 resamples of 9 images",
+        "",
+        r"<b>\x1b against old",
+        "metric  baseline  value  difference      low     high  p_value",
+    ]
+    assert "<b>" not in comparison._repr_html_()
+
+
+@pytest.mark.parametrize("protocol", ["standard", "voc2007", "ultralytics"])
+def test_changes_agree_with_each_models_outcomes(protocol):
+    models, thresholds = {name: street(name, protocol=protocol) for name in ("old", "new")}, {"old": 0.5, "new": 0.4}
+    old, new = (
+        dict(models[name].outcomes(score, 0.6).filter(outcome="tp").select("reference", "score").collect().rows())
+        for name, score in thresholds.items()
+    )
+    changes = bs.compare(models).changes(thresholds, 0.6).collect()
+    assert changes["reference"].to_list() == sorted(old.keys() ^ new.keys())
+    assert dict(changes.filter(change="lost")["reference", "baseline_score"].rows()).items() <= old.items()
+    assert dict(changes.filter(change="gained")["reference", "score"].rows()).items() <= new.items()
+    assert 0 < changes.filter(change="lost")["score"].max() < 0.4
+    columns = ["image", "label", "x1", "y1", "x2", "y2", "occluded"]
+    assert changes[columns].rows() == STREETS["references"][changes["reference"], columns].rows()
+
+
+def test_thresholds_for_all_by_class_or_by_model(pair):
+    comparison, by_class = bs.compare(pair), dict.fromkeys(pair["old"].classes["label"], 0.5)
+    table = pl.DataFrame({"label": list(by_class), "threshold": 0.5})
+    for threshold in (by_class, table, [0.5, by_class], {"new": table, "old": 0.5}):
+        assert_frame_equal(comparison.changes(threshold), comparison.changes(0.5))
+    for threshold in ({"old": 0.5}, [0.5], "high"):
+        with pytest.raises(bs.InputError, match=r"[Tt]hreshold"):
+            comparison.changes(threshold)
+
+
+def test_the_gate_fails_any_drop_overall_and_only_a_sure_one_in_a_slice():
+    site = ["a"] * 40 + ["b"] * 40 + ["c"] * 2 + ["d"] * 18
+    lost = {*range(20), *range(40, 46), 80}
+    old, new = (
+        one_box_each(100, set(range(100)) - {50, 51}, site=site),
+        one_box_each(100, set(range(100)) - lost, site=site),
+    )
+    comparison = bs.compare({"old": old, "new": new}, "site")
+    assert comparison.gate({"AR": 0.05})["site", "overall", "passed", "reason"].rows() == [
+        (None, True, False, "dropped"),
+        ("a", False, False, "dropped"),
+        ("b", False, True, "within_noise"),
+        ("c", False, True, "too_few"),
+    ]
+    assert [comparison.gate({"AR": limit})["passed"][0] for limit in (0.2499, 0.25)] == [False, True]
+    for limit in ({"mAP": 0.1}, {}, -0.1, 5, float("nan")):
+        with pytest.raises(bs.InputError, match="max_drop"):
+            comparison.gate(limit)
+
+
+def test_changes_keep_the_users_columns_beside_ours():
+    theirs = {"id": [7, 8], "change": ["a", "b"], "^a$": [1, 2], "*": [3, 4]}
+    boxes = {"image": [1, 2], "label": "cat", "x1": 0, "y1": 0, "x2": 9, "y2": 9}
+    found = pl.DataFrame(boxes | {"score": 0.5})
+    models = {name: bs.evaluate(pl.DataFrame(boxes | theirs), found[:n]) for name, n in (("old", 2), ("new", 1))}
+    assert bs.compare(models).changes(0.5).collect().to_dicts() == [
+        {"model": "new", "change": "lost", **boxes, "image": 2, "reference": 1, "baseline_score": 0.5, "score": None}
+        | {"reference_id": 8, "reference_change": "b", "^a$": 2, "*": 4}
+    ]
