@@ -20,7 +20,7 @@ QUERIES = {
 
 
 def prepare(copies, one_class):
-    """Draws of `large`, a file each. Their rows are shuffled and their ids interleave, so every file feeds every part."""
+    """Draws of `large`, a file each. Rows are shuffled and ids interleave, so every file feeds every part."""
     import polars as pl
     import workloads
 
