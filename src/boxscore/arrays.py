@@ -78,6 +78,14 @@ def _mend(rows: Integers, keys: Integers, values: Floats) -> None:
     rows[places] = rows[places[np.lexsort((-values[rows[places]], run))]]
 
 
+def in_group_order(columns: Columns) -> Columns:
+    """Order parallel arrays by their `group`, and otherwise leave them as they stand."""
+    if is_rising(columns["group"]):
+        return columns
+    rows = sort_rows(columns["group"]).rows
+    return {name: column.take(rows) for name, column in columns.items()}
+
+
 def is_rising(values: Integers) -> bool:
     return bool((values[1:] >= values[:-1]).all())
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typing
-from boxscore.arrays import Columns, Tally, added_up, flagged, sort_rows, tally
+from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typed, Typing
+from boxscore.arrays import Columns, Tally, added_up, in_group_order, run_starts, sort_rows, tally
 from boxscore.matching import Matcher, Run
 from boxscore.matching.peaks import Peaks
+from boxscore.matching.ranking import ranks_in_other_classes
 from boxscore.matching.run import Lineup
 from boxscore.matching.verdicts import Verdicts, curve_groups
 from boxscore.metrics.counting import steady_mean
@@ -25,7 +26,7 @@ _FP, _TP, _FIXABLE, _COPY = 8, 16, 32, 64  # Bits above a detection's error.
 
 class _Aside(NamedTuple):
     references: list[Tally]  # For each fix, by group.
-    errors: Tally  # By group and type.
+    errors: list[Tally]  # For each type, by group.
     judged: list[Tally]  # For each fix, the detections by group. Only tidecv's mean needs them.
 
 
@@ -65,8 +66,13 @@ def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, 
             detected = [added_up(fix).keys for fix in zip(*(own.judged for own in asides), strict=True)]
             zeros = (pl.LazyFrame({"group": groups, "ap": 0.0, "fix": fix}) for fix, groups in enumerate(detected))
             curves = pl.concat([curves, *zeros], how="vertical_relaxed").group_by("group", "fix").max()
-        cells, counts = added_up(own.errors for own in asides)
-        errors = pl.LazyFrame({"group": cells // len(_FIXES), "fix": cells % len(_FIXES), "count": counts})
+        counted = map(added_up, zip(*(own.errors for own in asides), strict=True))
+        errors = pl.concat(
+            pl.LazyFrame(
+                {"group": groups.astype(np.int64), "fix": np.full(len(groups), fix), "count": counts.astype(np.int64)}
+            )
+            for fix, (groups, counts) in enumerate(counted)
+        )
         yield curves.select(*keys, "ap"), errors.select(*keys, "count")
 
 
@@ -76,42 +82,52 @@ def _on_decimal_levels(peaks: Peaks) -> Peaks:
 
 
 def _line_up(matcher: Matcher, slicing: Slicing, place: int, typing: Typing) -> tuple[Columns, _Aside]:
-    """A fixable class error stands twice: under its own class, and as a copy under its reference's."""
-    detections, references, scope = matcher.dataset.detections, matcher.dataset.references, slicing.scopes[place]
-    typed = typing.types(matcher, scope)
-    group, reference_group = (
-        curve_groups(
-            side["image_index"].to_numpy(),
-            side["class_index"].to_numpy(),
-            slicing.image_slice,
-            len(matcher.dataset.classes),
-        )
-        for side in (detections, references)
-    )
-    state = typed.error | (typed.judged.fp * np.uint8(_FP)) | (typed.judged.tp * np.uint8(_TP))
-    state |= flagged(typed.fixable, len(state)) * np.uint8(_FIXABLE)
-    cells = [
-        group.astype(np.int64) * len(_FIXES) + typed.error,
-        reference_group[typed.missed].astype(np.int64) * len(_FIXES) + MISSED,
-    ]
-
-    moved = np.sort(typed.fixable[typed.error.take(typed.fixable) == CLASS])
-    detection = np.insert(np.arange(len(state), dtype=np.uint32), moved, moved)
-    state, group = (
-        np.insert(state, moved, _COPY),
-        np.insert(group, moved, reference_group.take(typed.reference.take(moved))),
-    )
-    ties = detections["image_index"].to_numpy().take(detection) if matcher.protocol.score_ties == "image" else None
-    order, group = sort_rows(group, detections["score"].to_numpy().take(detection), ties)
-    state, columns = state.take(order), {"group": group, "detection": detection.take(order)}
-
+    typed, dataset = typing.types(matcher, scope := slicing.scopes[place]), matcher.dataset
+    columns = _with_copies(matcher, typed, slicing)
+    group, state = columns["group"], columns.pop("state")
     fp, tp, error, judged = (state & _FP) != 0, (state & _TP) != 0, state & (_FP - 1), []
-    promoted = {CLASS: state == _COPY, LOCATION: ((state & _FIXABLE) != 0) & (error == LOCATION)}
+    promoted = {CLASS: (state & _COPY) != 0, LOCATION: ((state & _FIXABLE) != 0) & (error == LOCATION)}
     for fix in _FIXES:
         hit, liable = (tp | promoted[fix] if fix in promoted else tp), fp & (error != fix)
         columns |= Verdicts(liable, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
         judged += [tally(group[hit | liable])] if typing.tidecv else []
-    counted = matcher.counted(scope)
-    as_they_are, without_missed = (tally(reference_group[flags]) for flags in (counted, counted & ~typed.missed))
-    by_fix = [without_missed if fix == MISSED else as_they_are for fix in _FIXES]
-    return columns, _Aside(by_fix, added_up(map(tally, cells)), judged)
+
+    image, label = (dataset.references[name].to_numpy() for name in ("image_index", "class_index"))
+    of_references, counted = (
+        curve_groups(image, label, slicing.image_slice, len(dataset.classes)),
+        matcher.counted(scope),
+    )
+    every, not_missed, missed = (
+        tally(of_references[flags]) for flags in (counted, counted & ~typed.missed, typed.missed)
+    )
+    starts = np.flatnonzero(run_starts(group))
+    errors = [
+        Tally(group.take(starts), np.add.reduceat(error == each, starts, dtype=np.uint32)) for each in range(MISSED)
+    ]
+    return columns, _Aside([not_missed if fix == MISSED else every for fix in _FIXES], [*errors, missed], judged)
+
+
+def _with_copies(matcher: Matcher, typed: Typed, slicing: Slicing) -> Columns:
+    """The line-up, in which a fixable class error stands twice: in its own class, and as a copy in its reference's."""
+    dataset, ranking, classes = matcher.dataset, matcher.ranking, len(matcher.dataset.classes)
+    state = typed.error | (typed.judged.fp * np.uint8(_FP)) | (typed.judged.tp * np.uint8(_TP))
+    state[typed.fixable] |= _FIXABLE
+    own = {
+        "group": curve_groups(ranking.image_index, ranking.class_index, slicing.image_slice, classes),
+        "detection": ranking.detection,
+        "state": state.take(ranking.detection),
+    }
+    score, image = (dataset.detections[name].to_numpy() for name in ("score", "image_index"))
+    moved = np.sort(typed.fixable[typed.error.take(typed.fixable) == CLASS])
+    target = dataset.references["class_index"].to_numpy().take(typed.reference.take(moved))
+    order, target = sort_rows(
+        target, score.take(moved), image.take(moved) if matcher.protocol.score_ties == "image" else None
+    )
+    moved = moved.take(order)
+    copies: Columns = {
+        "group": curve_groups(image.take(moved), target, slicing.image_slice, classes),
+        "detection": moved,
+        "state": np.full(len(moved), _COPY | NO_ERROR),
+    }
+    before = ranks_in_other_classes(ranking, dataset, matcher.protocol, moved, target)
+    return in_group_order({name: np.insert(column, before, copies[name]) for name, column in own.items()})

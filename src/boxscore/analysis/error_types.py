@@ -60,20 +60,23 @@ class Typing:
         pairs = nearby(matcher, wrong, matcher.counted(Scope()), self.background_iou, any_class=True)
         found, true = (side["class_index"].to_numpy() for side in (dataset.detections, dataset.references))
         alike = found.take(pairs.detection) == true.take(pairs.reference)
-        own, other = nearest(*pairs.where(alike), count), nearest(*pairs.where(~alike), count)
-
         floor, reaching = least_overlap([self.background_iou, limit], matcher.protocol.geometry)
+
+        def has(chosen: Flags) -> Flags:
+            return flagged(pairs.detection.compress(chosen), count)
+
+        is_duplicate = has(alike & (pairs.iou > reaching))
         cases = {
             NO_ERROR: ~wrong,
-            LOCATION: (own.iou >= floor) & (own.iou <= reaching),
-            CLASS: other.iou >= reaching,
-            DUPLICATE: own.iou >= reaching,
-            BOTH: other.iou > floor,
+            LOCATION: has(alike) & ~is_duplicate,
+            CLASS: has(~alike & (pairs.iou >= reaching)),
+            DUPLICATE: is_duplicate,
+            BOTH: has(pairs.iou > floor),
         }
         error = np.array([*cases, BACKGROUND], dtype=np.uint8).take(first_that_holds(list(cases.values())))
-        reference, iou = own
-        for theirs, ours in zip(other, own, strict=True):
-            np.copyto(ours, theirs, where=(error == CLASS) | (error == BOTH))
+        of_pair = error.take(pairs.detection)
+        is_own_class = (of_pair == LOCATION) | (of_pair == DUPLICATE)
+        reference, iou = nearest(*pairs.where((alike == is_own_class) & (of_pair != BACKGROUND)), count)
 
         unfound = matcher.counted(scope) & ~judged.found(accepted)
         near = np.flatnonzero(error <= LOCATION)

@@ -51,9 +51,8 @@ def pairs_between(
         found[name].to_numpy() if own is None else own.take(found[name].to_numpy())
         for name, own in zip(("detection", "reference"), rows, strict=True)
     )
-    return Pairs(detection, reference, found["iou"].to_numpy()).where(
-        first[1].take(detection) & second[1].take(reference)
-    )
+    pairs = Pairs(detection.astype(np.intp, copy=False), reference.astype(np.intp, copy=False), found["iou"].to_numpy())
+    return pairs.where(first[1].take(pairs.detection) & second[1].take(pairs.reference))
 
 
 def nearest(own: Integers, other: Integers, iou: Floats, boxes: int, *, last: bool = False) -> Nearest:

@@ -64,6 +64,25 @@ def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
     return Ranking(order, ranked_image, ranked_label, rank, turn, depth, set_aside, kept, kept & ~incomplete)
 
 
+def ranks_in_other_classes(
+    ranking: Ranking, dataset: Dataset, protocol: Protocol, rows: Integers, classes: Integers
+) -> Integers:
+    """Before which rank each of these detections would stand, if it had the class beside it. All bisect at once."""
+    score, image = (dataset.detections[name].to_numpy() for name in ("score", "image_index"))
+    low, high = (np.searchsorted(ranking.class_index, classes, side=side) for side in ("left", "right"))
+    while (is_open := low < high).any():
+        middle = (low + high) // 2
+        rival = ranking.detection.take(middle, mode="clip")
+        is_earlier = rival < rows
+        if protocol.score_ties == "image":
+            is_earlier = np.where(
+                image.take(rival) == image.take(rows), is_earlier, image.take(rival) < image.take(rows)
+            )
+        is_ahead = np.where(score.take(rival) == score.take(rows), is_earlier, score.take(rival) > score.take(rows))
+        low, high = np.where(is_open & is_ahead, middle + 1, low), np.where(is_open & ~is_ahead, middle, high)
+    return low
+
+
 def tie_order(dataset: Dataset, protocol: Protocol, detection: pl.Expr) -> pl.Expr:
     """What orders the equal scores of one class across parts, for these rows of the detections."""
 

@@ -50,9 +50,10 @@ def box_rows(
 
 def first_that_holds(cases: Sequence[Flags]) -> Integers:
     """For each row, the place of the first case that holds, or else their number."""
-    case = np.full(len(cases[0]), len(cases), dtype=np.uint8)
-    for place, holds in reversed(list(enumerate(cases))):
-        np.copyto(case, place, where=holds)
+    case, open_ = np.zeros(len(cases[0]), dtype=np.uint8), np.ones(len(cases[0]), dtype=bool)
+    for holds in cases:
+        open_ &= ~holds
+        case += open_.view(np.uint8)
     return case
 
 

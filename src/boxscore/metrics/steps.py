@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Columns, is_rising, sort_rows
+from boxscore.arrays import Columns, in_group_order, sort_rows
 from boxscore.matching import Matcher
 from boxscore.metrics.counting import running
 from boxscore.metrics.slices import Slicing
@@ -89,7 +89,4 @@ def _line_up(
     columns = (
         scopes[0] if len(scopes) == 1 else {name: np.concatenate([own[name] for own in scopes]) for name in scopes[0]}
     )
-    if not is_rising(columns["group"]):
-        order = sort_rows(columns["group"]).rows
-        columns = {name: column.take(order) for name, column in columns.items()}
-    return columns, None
+    return in_group_order(columns), None
