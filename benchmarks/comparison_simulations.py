@@ -16,10 +16,10 @@ import polars as pl
 
 import boxscore as bs
 
-PROTOCOL = bs.Protocol(summary=("AP",))
 AS_WRITTEN = {"reference_box_format": "xywh", "detection_box_format": "xywh", "class_offset": 0}
 AS_WRITTEN |= {"reference_units": "pixels", "detection_units": "pixels"}
 CAMERAS = 8
+ONLY_AP = bs.Protocol(summary=("AP",))
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class World:
     gain: float = 0.0  # The new model's extra skill.
     loss: float = 0.0  # The skill that it loses where `harmed` is 0.
     harmed: str = "camera"
+    protocol: bs.Protocol = ONLY_AP
 
     def evaluations(self, seed):
         rng = np.random.default_rng(seed)
@@ -48,7 +49,7 @@ class World:
         for name, skill in {"old": 0, "new": self.gain - self.loss * harmed}.items():
             luck = rng.normal(0, 0.4, videos)[video]
             detections = self._detect(rng, *objects, (ease + skill + luck)[source])
-            found[name] = bs.evaluate(_table(*objects), detections, images, PROTOCOL, **AS_WRITTEN)
+            found[name] = bs.evaluate(_table(*objects), detections, images, self.protocol, **AS_WRITTEN)
         return found
 
     def _labels(self, rng, count):

@@ -1,7 +1,7 @@
 import numpy as np
-import polars as pl
 import pytest
-from conftest import ROOT, exactly
+from compared import QUICK, one_box_each, street
+from conftest import exactly
 from polars.testing import assert_frame_equal
 from scenes import AS_WRITTEN, draw_scene
 from scipy import stats
@@ -11,17 +11,7 @@ from boxscore.comparing import intervals, resampling
 from boxscore.comparing.inference import holm
 from boxscore.protocols import PROTOCOLS
 
-STREETS = {
-    name: pl.read_csv(ROOT / "data" / "synthetic" / f"{name}.csv") for name in ("references", "old", "new", "images")
-}
-QUICK = bs.Protocol(iou_limits=(0.5, 0.75), summary=("AP", "AR"))
 ESTIMATES = ["low", "high", "p_value", "value_low", "value_high"]
-
-
-def street(detections, references=STREETS["references"], images=STREETS["images"], protocol=QUICK, **options):
-    return bs.evaluate(
-        references, STREETS.get(detections) if isinstance(detections, str) else detections, images, protocol, **options
-    )
 
 
 @pytest.fixture(scope="module")
@@ -29,21 +19,8 @@ def pair():
     return {name: street(name) for name in ("old", "new")}
 
 
-def one_box_each(images, found, **columns):
-    """An evaluation of images with one object each, of which the model finds those listed."""
-    boxes = pl.DataFrame({"image": range(images), "label": "cat", "x1": 0, "y1": 0, "x2": 10, "y2": 10})
-    detections = boxes.filter(pl.col("image").is_in(list(found))).with_columns(score=0.9)
-    return bs.evaluate(boxes, detections, pl.DataFrame({"image": range(images), **columns}), QUICK)
-
-
 def row_of(comparison, **where):
     return comparison.summary().filter(**{"model": "new", "metric": "AR"} | where).collect().row(0, named=True)
-
-
-def refusal(*arguments, **options):
-    with pytest.raises(bs.InputError) as caught:
-        bs.compare(*arguments, **options).summary()
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("by", [[], ["label"], ["size"], ["light", "occluded"], ["label", "camera"]], ids=",".join)
@@ -149,88 +126,6 @@ def test_one_model_has_the_same_interval_alone(pair):
     assert f"{alone['low'][0]:.3f}" in str(bs.compare({"new": pair["new"]}, "light", "video", 50))
 
 
-def test_the_order_of_the_rows_changes_nothing(pair):
-    references, images = (STREETS[name].sample(fraction=1, shuffle=True, seed=0) for name in ("references", "images"))
-    first, second = (
-        bs.compare({"old": pair["old"], "new": new}, "occluded", "video", 20)
-        for new in (pair["new"], street("new", references, images))
-    )
-    assert_frame_equal(first.summary(), second.summary())
-    assert_frame_equal(first.changes(0.5), second.changes(0.5))
-
-
-@pytest.mark.parametrize(("image", "label"), [(-1, -1), ("extra", "dog")])
-def test_an_image_and_a_class_that_only_one_model_names(image, label):
-    boxes = pl.DataFrame({"image": range(20), "label": [1, 2] * 10, "x1": 0, "y1": 0, "x2": 10, "y2": 10, "score": 0.5})
-    strays = boxes.head(2).with_columns(image=pl.lit(image), label=pl.Series([label, type(label)(1)]), score=0.9)
-    found = {"old": boxes.head(15), "new": pl.concat([boxes.tail(17), strays], how="vertical_relaxed")}
-    references = boxes.drop("score")
-    for names in (["old", "new"], ["new", "old"]):
-        unlisted = bs.compare({name: bs.evaluate(references, found[name]) for name in names}, "label", resamples=20)
-        lists = {"images": unlisted.evaluations["new"].images}
-        listed = bs.compare({name: bs.evaluate(references, found[name], **lists) for name in names}, "label", None, 20)
-        assert_frame_equal(unlisted.summary(), listed.summary())
-        summary = unlisted.summary().filter(metric="AR").collect()
-        figures = {(str(label), model): value for label, model, value in summary["label", "model", "value"].rows()}
-        assert [figures[each, model] for each in ("1", "2", str(label)) for model in ("old", "new")] == [
-            *map(exactly, (0.8, 0.8, 0.7, 0.9)),
-            None,
-            None,
-        ]
-        assert len(unlisted.summary("image").collect()) == 21 * 2 * 10
-        assert len(unlisted.changes(0.5).collect()) == 8
-        assert "only from some models' detections" in str(unlisted)
-
-
-@pytest.mark.parametrize(
-    ("other", "cause"),
-    [
-        ({"protocol": QUICK.replace(max_detections=5)}, "differ in 'max_detections'"),
-        ({"references": STREETS["references"][1:]}, "one has 1,781 and the other 1,780"),
-        ({"references": STREETS["references"].with_columns(pl.col("x2") + 1)}, "references differ in x2"),
-        ({"references": STREETS["references"].with_columns(crowd=True)}, "references differ in crowd"),
-        ({"references": STREETS["references"].with_columns(pl.col("label").replace("car", "van"))}, "differ in label"),
-        ({"images": STREETS["images"][1:], "subset": True}, "'new' lacks 1 of the images of 'old' ('v01_1')"),
-        ({"images": STREETS["images"].with_columns(pl.col("light").reverse())}, "column 'light' differs"),
-        ({"images": STREETS["images"].drop("video")}, "'new' has no column 'video'"),
-        ({"references": STREETS["references"].with_columns(pl.col("occluded").reverse())}, "'occluded' differs"),
-    ],
-)
-def test_other_references_images_or_protocols_are_refused(pair, other, cause):
-    message = refusal({"old": pair["old"], "new": street("new", **other)}, ["light", "occluded"], "video")
-    assert message.startswith("Cannot compare")
-    assert cause in message
-
-
-def test_other_verified_classes_are_refused():
-    absent = STREETS["images"].select("image", label=pl.lit("car"), present=False)
-    models = {
-        name: street(name, protocol="openimages", image_labels=absent[:n]) for name, n in (("old", 9), ("new", 8))
-    }
-    assert "classes verified in each image differ" in refusal(models)
-
-
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"by": "colour"}, "Cannot slice by 'colour'"),
-        ({"cluster": "occluded"}, "must be a column of the images"),
-        ({"resamples": 1}, "resamples must be a whole number of 10 or more"),
-        ({"seed": -1}, "seed must be"),
-        ({"confidence": 95}, "between 0 and 1"),
-    ],
-)
-def test_bad_options_are_refused(pair, options, cause):
-    assert cause in refusal(pair, **options)
-
-
-def test_what_is_no_evaluation_or_no_cluster_is_refused(pair):
-    assert "by name" in refusal(list(pair.values()))
-    assert "not a dict" in refusal({"old": pair["old"].metrics})
-    assert "1 images have none" in refusal({"old": one_box_each(3, [], video=[1, 1, None])}, cluster="video")
-    assert "Rename yours" in refusal({"old": one_box_each(3, [], model=[1, 1, 2])}, by="model")
-
-
 @pytest.mark.parametrize("name", ["*", "^a$", "scope", "baseline", "slice"])
 def test_a_column_may_have_any_name(name):
     columns = {name: np.arange(20) // 10, f"{name}$": np.arange(20) // 2}
@@ -263,32 +158,6 @@ def test_display_keeps_names_as_text():
     assert "<b>" not in comparison._repr_html_()
 
 
-@pytest.mark.parametrize("protocol", ["standard", "voc2007", "ultralytics"])
-def test_changes_agree_with_each_models_outcomes(protocol):
-    models, thresholds = {name: street(name, protocol=protocol) for name in ("old", "new")}, {"old": 0.5, "new": 0.4}
-    old, new = (
-        dict(models[name].outcomes(score, 0.6).filter(outcome="tp").select("reference", "score").collect().rows())
-        for name, score in thresholds.items()
-    )
-    changes = bs.compare(models).changes(thresholds, 0.6).collect()
-    assert changes["reference"].to_list() == sorted(old.keys() ^ new.keys())
-    assert dict(changes.filter(change="lost")["reference", "baseline_score"].rows()).items() <= old.items()
-    assert dict(changes.filter(change="gained")["reference", "score"].rows()).items() <= new.items()
-    assert 0 < changes.filter(change="lost")["score"].max() < 0.4
-    columns = ["image", "label", "x1", "y1", "x2", "y2", "occluded"]
-    assert changes[columns].rows() == STREETS["references"][changes["reference"], columns].rows()
-
-
-def test_thresholds_for_all_by_class_or_by_model(pair):
-    comparison, by_class = bs.compare(pair), dict.fromkeys(pair["old"].classes["label"], 0.5)
-    table = pl.DataFrame({"label": list(by_class), "threshold": 0.5})
-    for threshold in (by_class, table, [0.5, by_class], {"new": table, "old": 0.5}):
-        assert_frame_equal(comparison.changes(threshold), comparison.changes(0.5))
-    for threshold in ({"old": 0.5}, [0.5], "high"):
-        with pytest.raises(bs.InputError, match=r"[Tt]hreshold"):
-            comparison.changes(threshold)
-
-
 def test_the_gate_fails_any_drop_overall_and_only_a_sure_one_in_a_slice():
     site = ["a"] * 40 + ["b"] * 40 + ["c"] * 2 + ["d"] * 18
     lost = {*range(20), *range(40, 46), 80}
@@ -307,14 +176,3 @@ def test_the_gate_fails_any_drop_overall_and_only_a_sure_one_in_a_slice():
     for limit in ({"mAP": 0.1}, {}, -0.1, 5, float("nan")):
         with pytest.raises(bs.InputError, match="max_drop"):
             comparison.gate(limit)
-
-
-def test_changes_keep_the_users_columns_beside_ours():
-    theirs = {"id": [7, 8], "change": ["a", "b"], "^a$": [1, 2], "*": [3, 4]}
-    boxes = {"image": [1, 2], "label": "cat", "x1": 0, "y1": 0, "x2": 9, "y2": 9}
-    found = pl.DataFrame(boxes | {"score": 0.5})
-    models = {name: bs.evaluate(pl.DataFrame(boxes | theirs), found[:n]) for name, n in (("old", 2), ("new", 1))}
-    assert bs.compare(models).changes(0.5).collect().to_dicts() == [
-        {"model": "new", "change": "lost", **boxes, "image": 2, "reference": 1, "baseline_score": 0.5, "score": None}
-        | {"reference_id": 8, "reference_change": "b", "^a$": 2, "*": 4}
-    ]
