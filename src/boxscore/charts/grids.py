@@ -10,6 +10,7 @@ from boxscore.charts import theme
 from boxscore.charts.bars import row_axis, unit_bars
 from boxscore.charts.shaping import (
     MOST_PANELS,
+    MOST_POINTS,
     MOST_ROWS,
     Keyed,
     Table,
@@ -59,9 +60,10 @@ def confusion(table: Table, *, most: int = 24) -> theme.Chart:
         "count",
         panel=keyed.names(cells, keyed.varying(cells)),
     )
-    cells, panel_note = first_names(cells, "panel", MOST_PANELS, "slices")
+    cells_a_panel = (min(len(names), checked_most(most)) + 2) ** 2
+    cells, panel_note = first_names(cells, "panel", min(MOST_PANELS, MOST_POINTS // cells_a_panel or 1), "slices")
     order, note = list(names.values()), None
-    if len(order) > checked_most(most):
+    if len(order) > most:
         order, note = _most_confused(cells, order, most), f"The {most} most confused of {len(order):,} classes"
         named = pl.col("row", "column")
         cells = cells.with_columns(pl.when(named.is_in([*order, _BACKGROUND])).then(named).otherwise(pl.lit(_OTHERS)))
@@ -81,7 +83,9 @@ def confusion(table: Table, *, most: int = 24) -> theme.Chart:
     layers = _cells(x, y, theme.tooltips(Reference="row", Detected_as="column", Count="exact"))
     side = max(min(44 * len(order), 460), 28 * len(order))
     chart = theme.framed(layers, cells, "Confusion", [shared, note, panel_note], width=side, height=side * 0.75)
-    return theme.in_panels(chart.properties(view=alt.ViewBackground(fill="#fafbfc", stroke=None)))
+    return theme.in_panels(
+        chart.properties(view=alt.ViewBackground(fill="#fafbfc", stroke=None)), max(200, 22 * len(order))
+    )
 
 
 def _most_confused(cells: pl.DataFrame, order: list[str], most: int) -> list[str]:
@@ -143,9 +147,10 @@ def _cells(x: alt.X, y: alt.Y, tips: list[alt.Tooltip]) -> list[alt.Chart]:
     """Shade by `value`, and write the `text` where cells are wide enough. An undefined cell stays blank."""
     base = alt.Chart().encode(x=x, y=y, tooltip=tips)
     shade = alt.Color("value:Q", scale=alt.Scale(domain=[0, 0.5, 1], range=list(theme.SHADES)), legend=None)
+    # Beside another chart the scale has another name, and so a bandwidth of 0.
     text = base.mark_text(
         color=alt.ExprRef(f"datum.value > 0.73 ? 'white' : '{theme.INK}'"),
-        fontSize=alt.ExprRef("bandwidth('x') < 30 ? 9 : 11"),
-        opacity=alt.ExprRef("bandwidth('x') < 19 ? 0 : 1"),
+        fontSize=alt.ExprRef("inrange(bandwidth('x'), [1, 30]) ? 9 : 11"),
+        opacity=alt.ExprRef("inrange(bandwidth('x'), [1, 19]) ? 0 : 1"),
     )
     return [base.mark_rect(stroke="white", strokeWidth=1.5).encode(color=shade), text.encode(text="text:N")]

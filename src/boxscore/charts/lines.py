@@ -29,8 +29,7 @@ def draw_lines(
     """
     shared = keyed.shared(points)
     points, note = _named(keyed, points)
-    has_aps = "ap" in points.columns and points["ap"].count() and points["panel"].n_unique() == 1
-    subtitle = " · ".join(filter(None, [shared, "AP of each curve in brackets" if has_aps else None]))
+    subtitle = " · ".join(filter(None, [shared, _about_ap(points)]))
     is_crowd = points["series"].n_unique() > len(theme.PALETTE)
     if is_crowd:
         points, coloured, note = _spread(points, merit)
@@ -67,11 +66,16 @@ def _named(keyed: Keyed, points: pl.DataFrame) -> tuple[pl.DataFrame, str | None
     )
     if "ap" in curves.columns:
         aps = pl.Series(["" if ap is None else f"({figure(ap)})" for ap in curves["ap"]], dtype=pl.String)
-        noted = ["name"] if classes else ["name", "series"]
-        names = names.with_columns(series=pl.col("series" if others else "name"))
+        noted = ["name", "series"] if others and not classes else ["name"]
         names = names.with_columns((pl.col(noted) + " " + aps).str.strip_chars(" "))
     points = points.join(names.with_columns(curves["curve"]), on="curve", maintain_order="left")
     return first_names(points, "panel", min(MOST_PANELS, MOST_CURVES // series), "classes")
+
+
+def _about_ap(points: pl.DataFrame) -> str | None:
+    if "ap" not in points.columns or not points["ap"].count() or points["panel"].n_unique() > 1:
+        return None
+    return "AP of each curve in brackets" if points["curve"].n_unique() > 1 else f"AP {figure(points['ap'][0])}"
 
 
 def _spread(points: pl.DataFrame, merit: pl.Expr) -> tuple[pl.DataFrame, list[str], str]:

@@ -32,7 +32,7 @@ _STATE = """
     : datum.outcome == 'tp' ? 'true positive' : datum.outcome == 'fp' ? 'false positive' : 'ignored'
 """
 _TALLY = f"""
-    'TP ' + datum.tp + '\u2003FP ' + datum.fp + '\u2003FN ' + datum.fn
+    'Threshold ' + threshold + '\u2003TP ' + datum.tp + '\u2003FP ' + datum.fp + '\u2003FN ' + datum.fn
     + '\u2003precision ' + (datum.tp + datum.fp ? datum.tp + '/' + (datum.tp + datum.fp) : '{DASH}')
     + '\u2003recall ' + (datum.tp + datum.fn ? datum.tp + '/' + (datum.tp + datum.fn) : '{DASH}')
 """
@@ -61,7 +61,7 @@ def outcomes(
         return {"scale": alt.Scale(domain=[0, right] if side == "x" else [bottom, 0], nice=False), "axis": None}
 
     states = [state for state in _STATES if state != "ignored" or "ignored" in boxes["outcome"]]
-    judged = alt.Chart().transform_calculate(state=" ".join(_STATE.split()))
+    judged = alt.Chart().transform_calculate(state=_STATE.strip())
     placed = judged.encode(x=alt.X("x1:Q", **position("x")), y=alt.Y("y1:Q", **position("y")))
     outlines = placed.encode(x2="x2:Q", y2="y2:Q")
     colour = theme.colour_by("state", states, [_STATES[state] for state in states], symbolType="square")
@@ -81,15 +81,7 @@ def outcomes(
             color=colour, tooltip=theme.tooltips(Class="label", Outcome="state", Score="score_text", IoU="iou_text")
         ),
     ]
-    captions = placed.transform_filter("isValid(datum.caption)")
-    captions = captions.transform_calculate(
-        at=f"datum.x1 > {0.85 * right} ? datum.x2 : datum.x1",
-        text=f"{is_judged} ? datum.caption + datum.why : datum.why ? datum.caption : ''",
-    ).encode(x="at:Q", y="top:Q", text="text:N")
-    align = alt.ExprRef("datum.at == datum.x1 ? 'left' : 'right'")
-    text: dict[str, Any] = {"align": align, "baseline": "bottom", "dy": -3, "fontSize": 11}
-    layers.append(captions.mark_text(stroke="white", strokeWidth=3, strokeJoin="round", aria=False, **text))
-    layers.append(captions.mark_text(color=alt.ExprRef(f"{is_judged} ? '{theme.INK}' : '#8a94a1'"), **text))
+    layers += _captions(placed, (right, bottom))
     if not note:
         layers.append(_tally(judged))
     if picture:
@@ -127,19 +119,24 @@ def _boxes(table: Table) -> tuple[pl.DataFrame, str, str | None]:
         label=labels,
         score_text=figures(rows["score"], ".3g"),
         iou_text=figures(rows["iou"], ".2f"),
-        prefix=pl.when(pl.col("outcome") != "tp", labels.n_unique() > 1).then(labels + " ").otherwise(pl.lit("")),
+        prefix=labels + " " if labels.n_unique() > 1 else pl.lit(""),
     )
     reason, overlap = pl.col("reason").cast(pl.String), "IoU " + pl.col("iou_text")
     why = pl.when(reason == "low_iou").then(overlap + " is too low").otherwise(reason.str.replace_all("_", " "))
+    is_simple = rows["score"].count() <= _MOST_EXPLAINED and labels.n_unique() == 1
     rows = rows.with_columns(
-        why=" · " + pl.coalesce(why, overlap) if rows["score"].count() <= _MOST_EXPLAINED else pl.lit(""),
+        why=" · " + pl.coalesce(why, overlap) if is_simple else pl.lit(""),
         top=pl.min_horizontal("detection_y1", pl.when(outcome="tp").then("reference_y1")),
     )
     is_high = pl.col("score").rank("ordinal", descending=True) <= _MOST_CAPTIONS
     parts = {
-        "reference": rows.filter(pl.col("outcome").is_in(["tp", "fn"])).with_columns(caption=pl.lit(None, pl.String)),
+        "reference": rows.filter(pl.col("outcome").is_in(["tp", "fn"])).with_columns(
+            caption=pl.when(pl.len() <= _MOST_EXPLAINED).then(pl.col("prefix") + "missed")
+        ),
         "detection": rows.filter(pl.col("outcome") != "fn").with_columns(
-            caption=pl.when(is_high).then(pl.col("prefix") + pl.col("score_text"))
+            caption=pl.when(is_high).then(
+                pl.when(outcome="tp").then(pl.lit("")).otherwise("prefix") + pl.col("score_text")
+            )
         ),
     }
     shown = ("label", "outcome", "score", "score_text", "iou_text", "why", "top", "caption")
@@ -152,12 +149,37 @@ def _boxes(table: Table) -> tuple[pl.DataFrame, str, str | None]:
     return boxes, name, note
 
 
+def _captions(placed: alt.Chart, size: Size) -> list[alt.Chart]:
+    """A detection's caption goes above it and a miss's below, unless the picture ends there. Each has a halo."""
+    right, bottom = size
+    is_shown = "datum.state != 'found reference' && (datum.state != 'below threshold' || datum.why)"
+    captions = (
+        placed.transform_filter(f"isValid(datum.caption) && {is_shown}")
+        .transform_calculate(
+            across=f"datum.x1 > {0.85 * right} ? min(datum.x2, {right}) : max(datum.x1, 0)",
+            down=f"clamp(datum.side == 'reference' ? datum.y2 : datum.top, 0, {bottom})",
+            hangs=f"datum.side == 'reference' ? datum.y2 < {0.95 * bottom} : datum.top < {0.05 * bottom}",
+            text="datum.caption + (datum.side == 'reference' || datum.state == 'below threshold' ? '' : datum.why)",
+        )
+        .encode(x="across:Q", y="down:Q", text="text:N")
+    )
+    style: dict[str, Any] = {
+        "align": alt.ExprRef("datum.across > max(datum.x1, 0) ? 'right' : 'left'"),
+        "baseline": alt.ExprRef("datum.hangs ? 'top' : 'bottom'"),
+        "dy": alt.ExprRef("datum.hangs ? 4 : -3"),
+        "fontSize": 12,
+    }
+    colour = alt.ExprRef(f"datum.state == 'below threshold' ? '#8a94a1' : '{theme.INK}'")
+    halo = captions.mark_text(color="white", stroke="white", strokeWidth=4, strokeJoin="round", aria=False, **style)
+    return [halo, captions.mark_text(color=colour, **style)]
+
+
 def _tally(judged: alt.Chart) -> Any:
     counted = {"tp": "true positive", "fp": "false positive", "fn": "missed reference"}
     return (
         judged.transform_calculate(**{name: f"datum.state == '{state}' ? 1 : 0" for name, state in counted.items()})
         .transform_aggregate(tp="sum(tp)", fp="sum(fp)", fn="sum(fn)")
-        .transform_calculate(tally=" ".join(_TALLY.split()))
+        .transform_calculate(tally=_TALLY.strip())
         .mark_text(x=0, y=0, dy=-8, align="left", baseline="bottom", color=theme.INK, fontSize=13, fontWeight="bold")
         .encode(text="tally:N")
     )

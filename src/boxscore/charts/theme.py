@@ -94,13 +94,13 @@ def framed(
     )
 
 
-def in_panels(chart: alt.LayerChart) -> Chart:
+def in_panels(chart: alt.LayerChart, width: float = 200) -> Chart:
     """Draw a chart once for each `panel` of its data, if there are several."""
     data: Any = chart.data
     if data["panel"].n_unique() < 2:
         return chart
     header = alt.Header(title=None, labelColor=INK, labelFontSize=12, labelFontWeight="bold", labelLimit=200)
     panel = alt.Facet("panel:N", header=header, sort=data["panel"].unique(maintain_order=True).to_list())
-    small = chart.properties(width=200, height=min(chart.height, 160))
+    small = chart.properties(width=width, height=min(chart.height, 0.8 * width))
     small.title = alt.Undefined
     return small.facet(facet=panel, columns=3, title=chart.title)

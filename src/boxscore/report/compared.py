@@ -1,8 +1,6 @@
 """The report on a comparison: what got better, what got worse, and how surely."""
 
-import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
@@ -10,19 +8,17 @@ import polars as pl
 from boxscore import charts
 from boxscore.charts.intervals import interval, verdict
 from boxscore.charts.pictures import Place, picture_folder
-from boxscore.charts.shaping import DASH, figure, p_text
+from boxscore.charts.shaping import DASH, p_text
 from boxscore.display import printable
-from boxscore.report import gallery
-from boxscore.report.columns import Column, class_names, numbers
+from boxscore.report.columns import Column, numbers
+from boxscore.report.objects import lost_and_gained
 from boxscore.report.page import checked_path, write_page
-from boxscore.report.single import counting_limit
-from boxscore.report.slices import telling_columns
+from boxscore.report.slices import by_telling_columns
 from boxscore.report.words import class_name, joined, without_folders
 from boxscore.tables.groups import by_names
 
 if TYPE_CHECKING:
     from boxscore.comparison import Comparison
-    from boxscore.evaluation import Evaluation
 
 _FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
 
@@ -103,9 +99,12 @@ def write_comparison(
     models = dict(zip(comparison.evaluations, without_folders(list(comparison.evaluations)), strict=True))
     names, baseline = list(models.values()), next(iter(comparison.evaluations.values()))
     headline, by = baseline.protocol.metrics[0].name, by_names(comparison.by)
-    slicings = [by] if by and by != ["label"] else [[column] for column in telling_columns(baseline)]
     overall = Section.of(comparison, [], models, None)
-    sliced = [Section.of(comparison, columns, models, headline) for columns in [*slicings, ["label"]]]
+    if by and by != ["label"]:
+        sliced = [Section.of(comparison, by, models, headline)]
+    else:
+        sliced = by_telling_columns(baseline, lambda column: Section.of(comparison, [column], models, headline))
+    sliced.append(Section.of(comparison, ["label"], models, headline))
 
     drawn = {}
     if len(models) > 1:
@@ -132,7 +131,7 @@ def write_comparison(
         leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],
         limits=limits,
         sections=[overall, *sliced],
-        objects=_objects(comparison, models, threshold, folder) if len(models) > 1 else None,
+        objects=lost_and_gained(comparison, models, threshold, folder) if len(models) > 1 else None,
     )
 
 
@@ -149,69 +148,3 @@ def _lead(model: str, overall: Section, sliced: list[Section], headline: str) ->
     judged = sorted((row for row in rows if row["verdict"]), key=lambda row: -abs(row["difference"]))
     by_verdict = {name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear")}
     return {"overall": overall.rows.filter(model=model, metric=headline).row(0, named=True), **by_verdict}
-
-
-def _objects(
-    comparison: "Comparison", models: dict[str, str], threshold: float | None, folder: Path | None
-) -> dict[str, Any]:
-    """Each model's counts at its threshold, and the objects that it lost and gained."""
-    evaluations = comparison.evaluations
-    iou = counting_limit(next(iter(evaluations.values())).protocol)
-    thresholds = {
-        name: _best_threshold(each, iou) if threshold is None else threshold for name, each in evaluations.items()
-    }
-    counts = pl.concat(each.counts(thresholds[name], iou) for name, each in evaluations.items()).collect()
-    changes = comparison.changes(list(thresholds.values()), iou).select("model", "change", "image", "label")
-    tallies = {change: (pl.col("change") == change).sum() for change in ("lost", "gained")}
-    by_class = changes.group_by("model", "label").agg(**tallies).collect()
-    by_class = by_class.sort("lost", "gained", "model", "label", descending=[True, False, False, False])
-    shown = [None if math.isinf(value) else value for value in thresholds.values()]
-    found = {
-        "iou": iou,
-        "is_chosen": threshold is not None,
-        "counts": [
-            Column("Model", list(models.values()), "name"),
-            Column("Threshold", [figure(value, ".6g") for value in shown]),
-            *(numbers(name.upper(), counts[name], ",") for name in ("tp", "fp", "fn")),
-            *(numbers(name.capitalize(), counts[name]) for name in ("precision", "recall", "f1")),
-        ],
-        "classes": [
-            class_names(by_class["label"]),
-            *[Column("Model", [models[name] for name in by_class["model"]], "text")] * (len(models) > 2),
-            numbers("Lost", by_class["lost"], ","),
-            numbers("Gained", by_class["gained"], ","),
-        ],
-        "cards": [],
-    }
-    if folder:
-        by_image = changes.group_by("model", "image").agg(**tallies).filter(pl.col("lost") > 0)
-        worst = by_image.sort("lost", "gained", "model", "image", descending=[True, False, False, False])
-        found["cards"] = _pairs(
-            evaluations, models, worst.head(gallery.MOST_CARDS // 2).collect(), thresholds, iou, folder
-        )
-    return found
-
-
-def _best_threshold(evaluation: "Evaluation", iou: float) -> float:
-    best = evaluation.operating_points(by=None, iou=iou).collect()["threshold"].item()
-    return math.inf if best is None else float(best)
-
-
-def _pairs(
-    evaluations: dict[str, "Evaluation"],
-    models: dict[str, str],
-    worst: pl.DataFrame,
-    thresholds: dict[str, float],
-    iou: float,
-    folder: Path,
-) -> list[gallery.Card]:
-    """Each image twice: as the baseline sees it, and as the model that lost objects there does."""
-    baseline, images = next(iter(evaluations)), worst["image"].unique()
-    album = gallery.Album(evaluations[baseline], images, folder)
-    boxes = {name: gallery.judged_boxes(each, images, thresholds[name], iou) for name, each in evaluations.items()}
-    cards = []
-    for model, image in worst.select("model", "image").rows():
-        for name in (baseline, model):
-            counts = {kind: sum(box.kind == kind for box in boxes[name][image]) for kind in ("tp", "fp", "fn")}
-            cards.append(album.card(image, f"{models[name]}: {gallery.tally(counts)}", boxes[name][image]))
-    return cards

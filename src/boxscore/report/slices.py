@@ -1,34 +1,39 @@
 """Which columns a report slices by, and the summary of each."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import polars as pl
 
-from boxscore.charts.shaping import MOST_ROWS, evenly
+from boxscore.charts.shaping import evenly
 from boxscore.display import printable
+from boxscore.errors import InputError
 from boxscore.report.columns import Column, metric_columns, numbers
 from boxscore.report.words import without_folders
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
 
-_NOT_METADATA = ("image", "file", "width", "height")
+_NOT_METADATA = ("image", "file", "width", "height", "label")
 _MOST_COLUMNS, _MOST_VALUES = 4, 12
-_MOST_LISTED = 25 * MOST_ROWS
+_MOST_LISTED = 1_000
+_Result = TypeVar("_Result")
 
 
-def telling_columns(evaluation: "Evaluation") -> list[str]:
-    """The first few columns of the images that divide them into a few groups."""
+def by_telling_columns(evaluation: "Evaluation", sliced: Callable[[str], _Result]) -> list[_Result]:
+    """Slice by the first few columns of the images that divide them into a few groups."""
     images = evaluation.images
-    taken = {*_NOT_METADATA, "label", "size", *evaluation.metrics}
-    return [
-        column.name
-        for column in images
-        if column.name not in taken
-        and not (column.dtype.is_nested() or column.dtype.is_float() or column.dtype in (pl.Object, pl.Binary))
-        and 2 <= column.n_unique() <= min(_MOST_VALUES, len(images) // 2)
-    ][:_MOST_COLUMNS]
+    results: list[_Result] = []
+    for column in images:
+        is_plain = not (column.dtype.is_nested() or column.dtype.is_float() or column.dtype in (pl.Object, pl.Binary))
+        if column.name in _NOT_METADATA or not is_plain or len(results) == _MOST_COLUMNS:
+            continue
+        if 2 <= column.n_unique() <= min(_MOST_VALUES, len(images) // 2):
+            with suppress(InputError):  # Nobody asked for this column, so a name that clashes is no error.
+                results.append(sliced(column.name))
+    return results
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import polars as pl
 from boxscore.charts.shaping import Table, evenly
 from boxscore.metrics.counting import with_rates
 from boxscore.metrics.thresholds import Threshold, checked
+from boxscore.protocols import Protocol
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
@@ -94,3 +95,9 @@ def _shortest_between(low: float, high: float) -> float:
             if low < candidate <= high:
                 return candidate + 0.0  # Never minus zero.
     return high
+
+
+def counting_limit(protocol: Protocol) -> float:
+    """The IoU limit of the counts and curves: 0.5, unless the protocol lacks it."""
+    limits = [round(limit, 12) for limit in protocol.iou_limits if limit > 0]
+    return 0.5 if 0.5 in limits or not limits else limits[0]

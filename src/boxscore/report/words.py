@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from boxscore.display import printable
+from boxscore.protocols import Metric, Protocol
 
 ERRORS = {
     "class": "the right place with the wrong class",
@@ -37,3 +38,18 @@ def without_folders(values: Sequence[object]) -> list[str]:
         if len(set(ends.values())) == len(set(paths.values())):
             break
     return [printable(ends.get(name, name)) for name in names]
+
+
+def metric_meanings(protocol: Protocol) -> dict[str, str]:
+    first, last = protocol.iou_limits[0], protocol.iou_limits[-1]
+    limits = f"IoU {first:g}" + (f"\N{EN DASH}{last:g}" if last > first else "")
+    frequencies = {"r": "rare", "c": "common", "f": "frequent"}
+
+    def meaning(metric: Metric) -> str:
+        if metric.size or metric.frequency:
+            return metric.size or frequencies[metric.frequency or ""]
+        if metric.kind == "AR" and (cap := metric.cap or protocol.max_detections):
+            return f"top {cap:,}"
+        return limits if metric.iou is None else f"IoU {metric.iou:g}"
+
+    return {metric.name: meaning(metric) for metric in protocol.metrics}

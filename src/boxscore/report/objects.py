@@ -1,0 +1,81 @@
+"""The objects that each model lost and gained, for the report on a comparison."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from boxscore.charts.shaping import figure
+from boxscore.report import gallery
+from boxscore.report.columns import Column, class_names, count_columns, numbers
+from boxscore.report.slider import counting_limit
+
+if TYPE_CHECKING:
+    from boxscore.comparison import Comparison
+    from boxscore.evaluation import Evaluation
+
+
+def lost_and_gained(
+    comparison: "Comparison", models: dict[str, str], threshold: float | None, folder: Path | None
+) -> dict[str, Any]:
+    """Each model's counts at its threshold, and the objects that it lost and gained."""
+    evaluations = comparison.evaluations
+    iou = counting_limit(next(iter(evaluations.values())).protocol)
+    thresholds = {
+        name: _best_threshold(each, iou) if threshold is None else threshold for name, each in evaluations.items()
+    }
+    counts = pl.concat(each.counts(thresholds[name], iou) for name, each in evaluations.items()).collect()
+    changes = comparison.changes(list(thresholds.values()), iou).select("model", "change", "image", "label")
+    tallies = {change: (pl.col("change") == change).sum() for change in ("lost", "gained")}
+    by_class = changes.group_by("model", "label").agg(**tallies).collect()
+    by_class = by_class.sort("lost", "gained", "model", "label", descending=[True, False, False, False])
+    shown = [None if math.isinf(value) else value for value in thresholds.values()]
+    found = {
+        "iou": iou,
+        "is_chosen": threshold is not None,
+        "counts": [
+            Column("Model", list(models.values()), "name"),
+            Column("Threshold", [figure(value, ".6g") for value in shown]),
+            *count_columns(counts),
+        ],
+        "classes": [
+            class_names(by_class["label"]),
+            *[Column("Model", [models[name] for name in by_class["model"]], "text")] * (len(models) > 2),
+            numbers("Lost", by_class["lost"], ","),
+            numbers("Gained", by_class["gained"], ","),
+        ],
+        "cards": [],
+    }
+    if folder:
+        by_image = changes.group_by("model", "image").agg(**tallies).filter(pl.col("lost") > 0)
+        worst = by_image.sort("lost", "gained", "model", "image", descending=[True, False, False, False])
+        found["cards"] = _pairs(
+            evaluations, models, worst.head(gallery.MOST_CARDS // 2).collect(), thresholds, iou, folder
+        )
+    return found
+
+
+def _best_threshold(evaluation: "Evaluation", iou: float) -> float:
+    best = evaluation.operating_points(by=None, iou=iou).collect()["threshold"].item()
+    return math.inf if best is None else float(best)
+
+
+def _pairs(
+    evaluations: dict[str, "Evaluation"],
+    models: dict[str, str],
+    worst: pl.DataFrame,
+    thresholds: dict[str, float],
+    iou: float,
+    folder: Path,
+) -> list[gallery.Card]:
+    """Each image twice: as the baseline sees it, and as the model that lost objects there does."""
+    baseline, images = next(iter(evaluations)), worst["image"].unique()
+    album = gallery.Album(evaluations[baseline], images, folder)
+    boxes = {name: gallery.judged_boxes(each, images, thresholds[name], iou) for name, each in evaluations.items()}
+    cards = []
+    for model, image in worst.select("model", "image").rows():
+        for name in (baseline, model):
+            counts = {kind: sum(box.kind == kind for box in boxes[name][image]) for kind in ("tp", "fp", "fn")}
+            cards.append(album.card(image, f"{models[name]}: {gallery.tally(counts)}", boxes[name][image]))
+    return cards
