@@ -1,0 +1,20 @@
+"""Choose each class's threshold for a precision of 0.9 on half of the videos, and try it on the other half."""
+
+from pathlib import Path
+
+import polars as pl
+
+import boxscore as bs
+
+data = Path(__file__).parent.parent / "data" / "synthetic"
+evaluation = bs.evaluate(data / "references.csv", data / "new.csv", images=data / "images.csv")
+is_early = pl.col("video") <= "v30"
+tuning, held_out = (evaluation.subset(evaluation.images.filter(half)["image"]) for half in (is_early, ~is_early))
+
+# A threshold is null, with a reason, where the data cannot promise the floor.
+points = tuning.operating_points(min_precision=0.9).collect()
+print(points.select("label", "threshold", "precision", "recall", "reason"))
+
+tried = held_out.counts(points, by="label").collect()
+print(tried)
+print("Every class with a threshold keeps precision 0.9 on the other videos:", tried["precision"].min() >= 0.9)
