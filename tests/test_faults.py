@@ -18,7 +18,7 @@ from test_parts import BOX_TABLES, EVERY_PROTOCOL, as_files, assert_same, extras
 from test_properties import QUERIES
 
 import boxscore as bs
-from boxscore.parts import writing
+from boxscore.parts import first_pass
 
 # Ends the process without any clean-up, once so many tasks of a step are done.
 KILLED_RUN = """
@@ -43,9 +43,9 @@ def job(tmp_path):
 @pytest.fixture
 def matched(monkeypatch):
     """The numbers of the parts that are matched from now on."""
-    numbers, finish = [], writing._finish
+    numbers, finish = [], first_pass._finish
     monkeypatch.setattr(
-        writing, "_finish", lambda number, *rest, **more: numbers.append(number) or finish(number, *rest, **more)
+        first_pass, "_finish", lambda number, *rest, **more: numbers.append(number) or finish(number, *rest, **more)
     )
     return numbers
 
@@ -74,7 +74,8 @@ def test_a_killed_run_resumes_from_its_finished_parts(step, done, kept, job, mat
     with pytest.raises(bs.InputError, match="is unfinished"):
         bs.load(options["save"])
     resumed = bs.evaluate(*inputs, **options)
-    assert matched == list(range(kept, len(resumed._run.parts)))
+    everything = set(range(len(resumed._run.parts)))
+    assert set(range(kept + 1, len(everything))) <= set(matched) <= everything - set(range(kept))  # Two run at once.
     assert_same(resumed, whole, BOX_TABLES | {"average_precision": QUERIES["average_precision"]})
 
 
@@ -91,7 +92,7 @@ def test_only_the_same_job_resumes(change, job, matched, tmp_path):
     changes = {"protocol": {"iou": 0.6}, "classes": {"classes": {n: f"class {n}" for n in range(30)}}}.get(change, {})
     matched.clear()
     again = bs.evaluate(*inputs, **options, **changes)
-    assert matched[0] == 0
+    assert 0 in matched
     assert_same(again, bs.evaluate(*inputs, **AS_WRITTEN, **changes), BOX_TABLES)
     assert {path.suffix for path in (tmp_path / "run").iterdir()} == {".parquet"}
 
@@ -102,7 +103,7 @@ def test_a_part_damaged_before_resuming_is_made_again(job, matched, tmp_path):
     flip_a_bit(*(tmp_path / "run").glob(".*/run/detections.parquet/part-00001.parquet"))
     matched.clear()
     assert_same(bs.evaluate(*inputs, **options), whole, BOX_TABLES)
-    assert matched[:2] == [1, 3]
+    assert {0, 1, 2} & set(matched) == {1}
 
 
 def test_scratch_damaged_during_a_run_is_refused(job, tmp_path):
@@ -152,7 +153,11 @@ def test_a_full_disk_keeps_the_earlier_run_and_the_finished_parts(writes, job, w
             return super().write(data)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "open", lambda path, mode: Filling(path, mode))
+        patch.setattr(
+            Path,
+            "open",
+            lambda path, mode="r", **more: Filling(path, mode) if mode == "wb" else io.open(path, mode, **more),
+        )  # noqa: UP020
         assert "No space left on device" in refusal(*inputs, **options)
     assert bs.load(options["save"]).metrics == watermelons.metrics
     assert_same(bs.evaluate(*inputs, **options), whole, {})

@@ -1,15 +1,10 @@
 """What a reader of a summary should know about how it came about."""
 
-from collections import Counter
-
-import numpy as np
-
-from boxscore.arrays import Integers
 from boxscore.errors import listing
-from boxscore.matching import Matcher, Run
+from boxscore.matching import Run
+from boxscore.metrics.census import count_detections, usual_cap
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.summaries import summary
-from boxscore.protocols import PROTOCOLS, Protocol
 
 _SET_ASIDE = {
     "unverified_class": "their class is neither boxed nor verified in their image",
@@ -18,15 +13,17 @@ _SET_ASIDE = {
 
 
 def notes(run: Run, headline: tuple[str, float | None]) -> list[str]:
-    reasons, detected = zip(*run.each(_about_detections), strict=True)
-    counts = sum(reasons, Counter[str]())
-    found = [_about_cap(run, counts["beyond_cap"], *headline)]
+    counts = run.counted(count_detections).group_by("class_index").sum().sort("class_index")
+    totals = {column.name: int(column.sum()) for column in counts}
+    found = [_about_cap(run, totals["beyond_cap"], *headline)]
     found += [
-        f"{counts[reason]:,} detections are not judged: {why}." for reason, why in _SET_ASIDE.items() if counts[reason]
+        f"{totals[reason]:,} detections are not judged: {why}."
+        for reason, why in _SET_ASIDE.items()
+        if totals.get(reason)
     ]
-    without_references = Slicing.of(run, "label").table.filter(references=0)["class_index"].to_numpy()
+    without_references = Slicing.of(run, "label").table.filter(references=0)["class_index"]
     unscored = run.lists.classes["label"].gather(
-        without_references[np.sum(detected, axis=0).take(without_references) > 0]
+        without_references.filter(counts["detections"].gather(without_references) > 0)
     )
     if len(unscored):
         found.append(
@@ -37,22 +34,9 @@ def notes(run: Run, headline: tuple[str, float | None]) -> list[str]:
     return [note for note in found if note]
 
 
-def _cap(protocol: Protocol) -> int:
-    """The protocol's cap or, if it has none, COCO's."""
-    return protocol.max_detections or PROTOCOLS["coco"].max_detections or 0
-
-
-def _about_detections(matcher: Matcher) -> tuple[Counter[str], Integers]:
-    """How many are set aside for each reason or lie beyond the cap, and how many each class has."""
-    ranking = matcher.ranking
-    flags = ranking.set_aside | {"beyond_cap": ranking.depth >= _cap(matcher.protocol)}
-    counts = Counter({reason: int(np.count_nonzero(each)) for reason, each in flags.items()})
-    return counts, np.bincount(ranking.class_index, minlength=len(matcher.dataset.classes))
-
-
 def _about_cap(run: Run, beyond: int, name: str, value: float | None) -> str | None:
     """Say what the protocol's cap changed, or what COCO's would have."""
-    protocol, cap = run.protocol, _cap(run.protocol)
+    protocol, cap = run.protocol, usual_cap(run.protocol)
     if value is None or not beyond:
         return None
     other = protocol.replace(max_detections=None if protocol.max_detections else cap, summary=protocol.summary[:1])

@@ -79,6 +79,10 @@ class Run:
         """The job's answer for each part."""
         return [job(self._matcher)]
 
+    def counted(self, job: Job[pl.DataFrame]) -> pl.DataFrame:
+        """The job's small tables, end to end. An equal job is not run again."""
+        return self.remembered(job, lambda: pl.concat(self.each(job)))
+
     def stacked(self, job: Job[pl.LazyFrame]) -> pl.LazyFrame:
         """The job's tables, which are small, end to end."""
         return job(self._matcher)

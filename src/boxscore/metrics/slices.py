@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, Tally, added_up, collect, tally
+from boxscore.arrays import Integers, collect, tally
 from boxscore.errors import InputError, listing
-from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching import Run, Scope
 from boxscore.matching.scopes import comparable
-from boxscore.matching.verdicts import curve_groups
+from boxscore.metrics.census import Census
 from boxscore.metrics.counting import steady_mean
 from boxscore.tables import Dataset
 from boxscore.tables.groups import By, by_names, columns_of, group_numbers, refuse_clash
@@ -69,7 +69,7 @@ class Slicing:
         groups, slices = (self.table[name].to_numpy() for name in ("group", "slice"))
         own = np.flatnonzero(self.table["scope"].to_numpy() == scope)
         own = own.take(np.argsort(groups.take(own), kind="stable"))
-        wanted = self._groups_of(boxes)
+        wanted = self._job.groups(boxes, len(self.run.lists.classes))
         if len(own) and groups[own[-1]] == len(own) - 1:  # No group is missing, so each is its own place.
             return slices.take(own).take(wanted)
         coded = Coded.of(pl.Series(wanted))
@@ -110,13 +110,6 @@ class Slicing:
         keys = {column.name: (column, pl.col(index)) for index, table in homes.items() for column in table}
         return [keys[name] for name in self.by]
 
-    def _groups_of(self, boxes: pl.DataFrame) -> Integers:
-        """One number for a box's slice of images and, if that is among the keys, its class."""
-        image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
-        if "label" in self.by:
-            return curve_groups(image, label, self.image_slice, len(self.run.lists.classes))
-        return np.zeros_like(image) if self.image_slice is None else self.image_slice.take(image)
-
     def _crossed(self, groups: Integers) -> pl.LazyFrame:
         keys = np.divmod(groups, max(len(self.run.lists.classes), 1)) if "label" in self.by else (groups,)
         columns = [
@@ -125,20 +118,15 @@ class Slicing:
         ]
         return pl.LazyFrame({name: column.astype(np.uint32) for name, column in zip(self.keys, columns, strict=True)})
 
-    def _census(self) -> pl.DataFrame:
-        def count(matcher: Matcher) -> tuple[list[Integers], list[Tally]]:
-            groups = self._groups_of(matcher.dataset.references)
-            present = [groups, self._groups_of(matcher.dataset.detections)] if "label" in self.by else []
-            distinct = [Coded.of(pl.Series(side)).distinct.to_numpy() for side in present]
-            return distinct, [tally(groups.compress(matcher.counted(scope))) for scope in self.scopes]
+    @property
+    def _job(self) -> Census:
+        return Census(self.by, self.scopes, self.image_slice)
 
-        present, counted = zip(*self.run.each(count), strict=True)
-        groups = np.arange(len(self.image_keys))
-        if "label" in self.by:
-            groups = np.unique(np.concatenate([side for part in present for side in part]))
+    def _census(self) -> pl.DataFrame:
+        scope, group, count = (column.to_numpy() for column in self.run.counted(self._job))
+        groups = tally(group).keys if "label" in self.by else np.arange(len(self.image_keys))
         references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
-        for own, (keys, counts) in zip(references, map(added_up, zip(*counted, strict=True)), strict=True):
-            own[np.searchsorted(groups, keys)] = counts
+        np.add.at(references, (scope, np.searchsorted(groups, group)), count)
         images = [len(self.run.lists.images)] if self.image_slice is None else np.bincount(self.image_slice)
         table = self._crossed(groups).with_columns(
             group=pl.Series(np.tile(groups, len(self.scopes))),

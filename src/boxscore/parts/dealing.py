@@ -20,6 +20,7 @@ from boxscore.tables.build import Linked
 from boxscore.tables.ids import UNKNOWN, Coded
 
 Hand = dict[int, Piece]  # By part: what one chunk has for it.
+Dealt = dict[str, list[Piece]]  # By side: what all the chunks have for one part.
 
 
 class Reading(NamedTuple):
@@ -66,7 +67,7 @@ def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range]
     )
 
 
-def gathered(lists: Dataset, pieces: dict[str, list[Piece]]) -> Dataset:
+def gathered(lists: Dataset, pieces: Dealt) -> Dataset:
     """A part, from what each chunk dealt to it."""
     tables = {side: pl.concat((piece.read() for piece in own), rechunk=True) for side, own in pieces.items() if own}
     return storage.with_boxes(lists, tables)

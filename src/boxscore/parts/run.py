@@ -22,7 +22,7 @@ from boxscore.matching.ranking import tie_order
 from boxscore.matching.run import Job, Lineup, Result
 from boxscore.parts.merging import Bands, Merging, Spill
 from boxscore.parts.pieces import Piece
-from boxscore.parts.workers import Workers
+from boxscore.parts.workers import Workers, in_order
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 
@@ -156,13 +156,14 @@ class RankedBands:
         return len(self._bands)
 
     def __iter__(self) -> Iterator[Columns]:
-        for band in self._bands:
-            columns = {column.name: column.to_numpy() for column in band}
-            score = -columns.pop("@fall")
-            rows, group = sort_rows(columns.pop("group"), score, columns.pop("@tie", None))
-            yield {"group": group, "score": score.take(rows)} | {
-                name: column.take(rows) for name, column in columns.items()
-            }
+        return in_order(_ranked, self._bands)
+
+
+def _ranked(band: pl.DataFrame) -> Columns:
+    columns = {column.name: column.to_numpy() for column in band}
+    score = -columns.pop("@fall")
+    rows, group = sort_rows(columns.pop("group"), score, columns.pop("@tie", None))
+    return {"group": group, "score": score.take(rows)} | {name: column.take(rows) for name, column in columns.items()}
 
 
 def spill_lineup(

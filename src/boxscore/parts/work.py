@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ Receipt = TypeVar("Receipt")
 
 
 def fingerprint(settings: object, tables: Iterable[pl.DataFrame]) -> str:
-    digest = hashlib.sha256(repr((pl.__version__, storage.FORMAT_VERSION, settings)).encode())
+    digest = hashlib.sha256(repr((pl.__version__, version("boxscore"), settings)).encode())
     for table in tables:
         digest.update(repr((table.schema, len(table))).encode())
         if table.width:
@@ -27,11 +28,10 @@ def fingerprint(settings: object, tables: Iterable[pl.DataFrame]) -> str:
 def work_folder(folder: Path, fingerprint: str) -> Path:
     """Named after the inputs and settings, so that only the same job resumes. Another job's is removed."""
     work = folder / f"{storage.UNFINISHED}{fingerprint}"
-    with storage.saving(folder):
-        for other in set(folder.glob(f"{storage.UNFINISHED}*")) - {work}:
-            shutil.rmtree(other)
-        for name in storage.IN_PARTS:
-            (work / "run" / f"{name}.parquet").mkdir(parents=True, exist_ok=True)
+    for other in set(folder.glob(f"{storage.UNFINISHED}*")) - {work}:
+        shutil.rmtree(other)
+    for name in storage.IN_PARTS:
+        (work / "run" / f"{name}.parquet").mkdir(parents=True, exist_ok=True)
     return work
 
 

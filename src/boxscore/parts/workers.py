@@ -1,7 +1,8 @@
-"""Where the tasks run: here, one after another, or on Dask, which schedules and retries them."""
+"""Where the tasks run: here, two at a time, or on Dask, which schedules and retries them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from boxscore.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], object]  # A step's name, the tasks done, and how many there are.
+_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,13 @@ class Workers:
     def map(self, step: str, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results in order. Once the user has closed the client, queries run here."""
         on_cluster = self.client is not None and self.client.status != "closed"
-        results = self._on_cluster(task, items) if on_cluster else map(task, items)
+        results = self._on_cluster(task, items) if on_cluster else in_order(task, items)
         self.announce(step, 0, len(items))
         for done, result in enumerate(results, start=1):
             self.announce(step, done, len(items))
             yield result
 
     def _on_cluster(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         # Dask would look inside an item for keys and tasks of its own.
@@ -46,6 +46,18 @@ class Workers:
             ) from error
         finally:
             futures.clear()  # Dask drops the tasks that nobody waits for.
+
+
+def in_order(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Two at a time, so that one computes while the other reads or writes. More would only take more memory."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(task, item))
+            if len(running) == _AT_ONCE:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 class _Sealed:

@@ -1,0 +1,66 @@
+"""What a run's parts hold, counted without matching."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Integers, tally
+from boxscore.matching import Matcher, Scope
+from boxscore.matching.verdicts import curve_groups
+from boxscore.protocols import PROTOCOLS, Protocol
+from boxscore.tables.ids import Coded
+
+
+@dataclass(frozen=True)
+class Census:
+    """A job that gives one row a `scope` and `group` that has boxes, with its counted `references`."""
+
+    by: tuple[str, ...]  # This settles the other fields.
+    scopes: list[Scope] = field(compare=False)
+    image_slice: Integers | None = field(compare=False)
+
+    def groups(self, boxes: pl.DataFrame, classes: int) -> Integers:
+        """One number for a box's slice of images and, if `by` has the label, its class."""
+        image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
+        if "label" in self.by:
+            return curve_groups(image, label, self.image_slice, classes)
+        return np.zeros_like(image) if self.image_slice is None else self.image_slice.take(image)
+
+    def __call__(self, matcher: Matcher) -> pl.DataFrame:
+        dataset = matcher.dataset
+        of_references = self.groups(dataset.references, len(dataset.classes))
+        sides = [
+            of_references,
+            *([self.groups(dataset.detections, len(dataset.classes))] if "label" in self.by else []),
+        ]
+        groups = tally(np.concatenate([Coded.of(pl.Series(side)).distinct.to_numpy() for side in sides])).keys
+        references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
+        for own, scope in zip(references, self.scopes, strict=True):
+            keys, counts = tally(of_references.compress(matcher.counted(scope)))
+            own[np.searchsorted(groups, keys)] = counts
+        scopes = np.arange(len(self.scopes)).repeat(len(groups))
+        return pl.DataFrame(
+            {
+                "scope": scopes,
+                "group": np.tile(groups.astype(np.int64), len(self.scopes)),
+                "references": references.ravel(),
+            }
+        )
+
+
+BY_LABEL = Census(("label",), [Scope()], None)
+
+
+def usual_cap(protocol: Protocol) -> int:
+    """The protocol's cap or, if it has none, COCO's."""
+    return protocol.max_detections or PROTOCOLS["coco"].max_detections or 0
+
+
+def count_detections(matcher: Matcher) -> pl.DataFrame:
+    """One row a class: its `detections`, those `beyond_cap`, and those set aside for each of the protocol's reasons."""
+    label, classes = matcher.dataset.detections["class_index"].to_numpy(), len(matcher.dataset.classes)
+    flags = matcher.ranking.set_aside | {"beyond_cap": matcher.ranking.depth >= usual_cap(matcher.protocol)}
+    counts = {name: np.bincount(label.compress(chosen), minlength=classes) for name, chosen in flags.items()}
+    edges = np.searchsorted(matcher.ranking.class_index, np.arange(classes + 1, dtype=label.dtype))
+    return pl.DataFrame({"class_index": np.arange(classes), "detections": np.diff(edges)} | counts)

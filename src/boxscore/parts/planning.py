@@ -1,0 +1,128 @@
+"""Settle how the inputs are read and which images go in which part, and then split them."""
+
+import dataclasses
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore import storage
+from boxscore.arrays import Integers
+from boxscore.errors import InputError
+from boxscore.formats.layouts import evened_out
+from boxscore.formats.source import Role, Source
+from boxscore.matching import Matcher
+from boxscore.misreadings import Misreading, find_misreading
+from boxscore.parts import dealing
+from boxscore.parts.chunks import Chunk, ParquetFiles
+from boxscore.parts.dealing import Dealt, Hand
+from boxscore.parts.pieces import write_scratch
+from boxscore.parts.run import Lists
+from boxscore.parts.survey import survey
+from boxscore.parts.work import fingerprint, once, work_folder
+from boxscore.parts.workers import Workers
+from boxscore.protocols import Protocol
+from boxscore.tables import Options, build_dataset
+from boxscore.tables.build import Built, input_rows
+
+_ROLES: tuple[Role, Role] = ("references", "detections")
+
+
+class _Side(NamedTuple):
+    source: Source  # All of it if it is in memory, or else its sample.
+    stands_for: Integers | int  # By row of the source.
+    chunks: list[Chunk]
+    digests: list[str]
+
+
+class Plan(NamedTuple):
+    protocol: Protocol
+    part_size: int
+    parts: list[range]  # Each one's images.
+    work: Path
+    lists: Lists
+
+
+def split(
+    inputs: Sequence[Source | ParquetFiles],
+    options: Options,
+    protocol: Protocol,
+    folder: Path,
+    part_size: int,
+    workers: Workers,
+) -> tuple[Plan, list[Dealt]] | Misreading:
+    sides = [_surveyed(given, role, options, part_size, workers) for given, role in zip(inputs, _ROLES, strict=True)]
+    built = build_dataset(sides[0].source, sides[1].source, options)
+    parts = dealing.cut_into_parts(_boxes_by_image(built, sides), part_size)
+    if protocol.cap_per == "class" and len(parts) > 1:
+        raise InputError(
+            "A cap per class spans all images, so it cannot go by parts. Set part_size above the number of boxes."
+        )
+    with storage.saving(folder):
+        work = work_folder(folder, _fingerprint(built, sides, protocol, part_size))
+    shared = storage.tables_of(built.dataset.without_boxes())
+    lists = Lists(tuple(zip(shared, write_scratch(work, shared.values()), strict=True)), built.dataset.in_pixels)
+    plan = Plan(protocol, part_size, parts, work, lists)
+
+    hands = {role: _hands(side, role, built, plan, workers) for role, side in zip(_ROLES, sides, strict=True)}
+    dealt: list[Dealt] = [
+        {role: [hand[part] for hand in own if part in hand] for role, own in hands.items()}
+        for part in range(len(parts))
+    ]
+    fullest = max(dealt, key=lambda part: min(sum(piece.size for piece in side) for side in part.values()))
+    sample = built._replace(dataset=dealing.gathered(lists.read(), fullest))
+    if misreading := find_misreading(Matcher(sample.dataset, protocol), sample, options):
+        shutil.rmtree(work)
+        return misreading
+    return plan, dealt
+
+
+def _surveyed(given: Source | ParquetFiles, role: Role, options: Options, part_size: int, workers: Workers) -> _Side:
+    if isinstance(given, Source):
+        return _Side(given, 1, [], [])
+    chunks = given.chunks(part_size)
+    how = Options(lists=options.lists, references=options.references, detections=options.detections)
+    sample, digests = survey(chunks, role, how, workers)
+    source = evened_out(sample.source, role)
+    return _Side(source, sample.stands_for.take(input_rows(source).to_numpy()), chunks, digests)
+
+
+def _boxes_by_image(built: Built, sides: Sequence[_Side]) -> Integers:
+    images = len(built.dataset.images)
+    counts = np.zeros(images + 1, dtype=np.int64)
+    for linked, side in zip(built.linked, sides, strict=True):
+        np.add.at(counts, np.minimum(linked.image_index, images), side.stands_for)
+    return counts[:-1]
+
+
+def _fingerprint(built: Built, sides: Sequence[_Side], protocol: Protocol, part_size: int) -> str:
+    """The files' bytes, and what the options came to: the lists, and how each id and box is read."""
+    readings = [(side.boxes.box_format, side.is_scaled) for side in built.linked]
+    settings = (
+        dataclasses.asdict(protocol),
+        part_size,
+        built.dataset.in_pixels,
+        readings,
+        [side.digests for side in sides],
+    )
+    tables = [value for value in vars(built.dataset).values() if isinstance(value, pl.DataFrame)]
+    return fingerprint(
+        settings, [*tables, *(pl.DataFrame([side.image_index, side.class_index]) for side in built.linked)]
+    )
+
+
+def _hands(side: _Side, role: Role, built: Built, plan: Plan, workers: Workers) -> list[Hand]:
+    if not side.chunks:
+        boxes = (getattr(built.dataset, role), getattr(built.dataset, f"{role[:-1]}_columns"))
+        return [once(plan.work / f"{role}.json", Hand, partial(dealing.deal, *boxes, plan.parts, plan.work))]
+    reading = dealing.Reading.of(role, built.linked[_ROLES.index(role)], plan.work)
+
+    def task(chunk: Chunk) -> Hand:
+        deal = partial(dealing.deal_chunk, chunk, reading, plan.lists, plan.parts, plan.work)
+        return once(plan.work / f"{role}-{chunk.first_row}.json", Hand, deal)
+
+    return list(workers.map(f"Splitting the {role}", task, side.chunks))
