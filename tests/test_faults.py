@@ -152,12 +152,11 @@ def test_a_full_disk_keeps_the_earlier_run_and_the_finished_parts(writes, job, w
                 raise OSError(errno.ENOSPC, "No space left on device")
             return super().write(data)
 
+    def opened(path, mode="r", usually=Path.open, **more):
+        return Filling(path, mode) if mode == "wb" else usually(path, mode, **more)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Path,
-            "open",
-            lambda path, mode="r", **more: Filling(path, mode) if mode == "wb" else io.open(path, mode, **more),
-        )  # noqa: UP020
+        patch.setattr(Path, "open", opened)
         assert "No space left on device" in refusal(*inputs, **options)
     assert bs.load(options["save"]).metrics == watermelons.metrics
     assert_same(bs.evaluate(*inputs, **options), whole, {})
