@@ -77,12 +77,11 @@ def rows(workload, seed, rounds):
     results = in_turn(__file__, {tool: (workload, folder, tool, count) for tool, count in drawn.items()}, rounds)
     each = {tool: median(runs, "seconds") / drawn[tool] for tool, runs in results.items()}
     for tool, (first, *_) in results.items():
-        difference, low, high = first["figures"]
-        if abs(difference - results["boxscore"][0]["figures"][0]) > 1e-12:
+        if abs(first["figures"][0] - results["boxscore"][0]["figures"][0]) > 1e-12:
             sys.exit(f"{workload}: {tool} finds another difference.")
         memory = ("-" if first[key] is None else f"{first[key]:,.0f}" for key in ("before", "peak"))
         times = (f"{each[tool] * drawn[tool]:.1f}", f"{each[tool] * 1000:.1f}", f"{each[tool] / each['boxscore']:.1f}x")
-        yield [f"`{workload}`", tool, f"{drawn[tool]:,}", *times, *memory, f"{high - low:.4f}"]
+        yield [f"`{workload}`", tool, f"{drawn[tool]:,}", *times, *memory]
 
 
 if __name__ == "__main__":
@@ -95,5 +94,5 @@ if __name__ == "__main__":
         parser.add_argument("--rounds", type=int, default=1, help="fresh processes for each contender")
         options = parser.parse_args()
         header = ["Workload", "Tool", "Resamples", "Time, s", "ms a resample", "Against boxscore"]
-        header += ["Peak before, MB", "Peak after, MB", "Width of AP50's interval"]
+        header += ["Peak before, MB", "Peak after, MB"]
         print_table(header, [row for name in options.workloads for row in rows(name, options.seed, options.rounds)])
