@@ -116,8 +116,9 @@ def _look_like_numbers(text: pl.Series) -> bool:
 
 def _unless_ids(numbers: pl.Series, text: pl.Series) -> pl.Series:
     """Whole numbers may be ids too: too long for a float, or with zeros."""
-    are_whole = numbers.dtype.is_float() and (numbers == numbers.round()).all()
-    return text if are_whole and text.str.contains(r"^(0\d+|\d{16,})$").any() else numbers
+    if not numbers.dtype.is_float() or not all(each.is_integer() for each in numbers.head(9).drop_nulls()):
+        return numbers
+    return text if (numbers == numbers.round()).all() and text.str.contains(r"^(0\d+|\d{16,})$").any() else numbers
 
 
 def _local_numbers(columns: dict[str, pl.Series], decimal_comma: bool) -> dict[str, pl.Series]:
