@@ -136,7 +136,7 @@ def test_one_error_of_each_type():
         ("dog", None, 2),
         (None, "cat", 3),
     ]
-    with pytest.raises(bs.InputError, match=r"background_iou must be a number from 1e-06 to 0\.5"):
+    with pytest.raises(bs.InputError, match="iou must not be below background_iou"):
         evaluation.errors(background_iou=0.6)
     with pytest.raises(bs.InputError, match="both labels already"):
         evaluation.confusion(0.5, by="label")

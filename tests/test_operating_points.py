@@ -86,10 +86,23 @@ def test_a_table_that_leaves_detections_without_a_threshold_is_refused():
     points = evaluation.operating_points(by="camera").collect()
     with pytest.raises(bs.InputError, match="by 'camera' has no row for"):
         evaluation.counts(points.drop_nulls("camera").tail(1))
-    with pytest.raises(bs.InputError, match="one row for each value of its keys"):
-        evaluation.counts(points.rename({"camera": "lens"}))
+    with pytest.raises(bs.InputError, match="go by 'lens', which this evaluation's images lack"):
+        evaluation.counts(points.rename({"camera": "lens"}).head(1))
+    assert_frame_equal(evaluation.counts(points.to_pandas()), evaluation.counts(points))
     with pytest.raises(bs.InputError, match="one row for each value of its keys"):
         evaluation.counts(pl.concat([points, points]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "fit"), [([0.0, 1.0], True), (["0", "1"], True), ([0.5, 1.5], False), ([False, True], False)]
+)
+def test_keys_of_another_type_must_be_spelled_alike(keys, fit):
+    evaluation, table = in_a_row([1, 1], camera="image"), pl.DataFrame({"camera": keys, "threshold": [0, 2]})
+    if fit:
+        assert evaluation.counts(table).collect()["tp"].item() == 1
+    else:
+        with pytest.raises(bs.InputError, match="has no row for 2 detections"):
+            evaluation.counts(table)
 
 
 def test_a_faultless_record_must_be_long_enough():
@@ -125,6 +138,14 @@ def test_errors_that_come_together_count_as_fewer():
         point(in_a_row(hits, 10), min_precision=0.9),
     )
     assert by_video["threshold"] == by_image["threshold"]
+
+
+def test_a_faultless_record_counts_by_clusters():
+    """Eight videos of identical frames, all right, could well come from a model that fails on one in five."""
+    evaluation = in_a_row([1] * 400 + [0] * 100, video=pl.col("image") // 50)
+    assert point(evaluation, min_precision=0.9)["recall"] == 1
+    assert point(evaluation, min_precision=0.9, cluster="video")["reason"] == "too_little_data"
+    assert point(in_a_row([1] * 299 + [0, 1], 301), min_precision=0.9)["reason"] == "too_little_data"
 
 
 @pytest.mark.parametrize("model", simulations.MODELS)

@@ -1,5 +1,6 @@
 """A run by parts answers every question as the run in memory does."""
 
+import copy
 import gc
 import json
 import os
@@ -45,7 +46,7 @@ def assert_same(parted, whole, queries, by=None):
 def as_files(folder, seed=12, copies=3):
     """Copies of a scene under other image ids, shuffled, in several files. Scores tie across images and parts."""
     references, detections, images = (
-        pl.concat(table.with_columns(pl.col("image") + 1000 * copy) for copy in range(copies))
+        pl.concat(table.with_columns(pl.col("image") + 1000 * number) for number in range(copies))
         for table in draw_scene(seed).tables()
     )
     detections = detections.sample(fraction=1, shuffle=True, seed=seed).with_columns(
@@ -221,6 +222,44 @@ def test_a_misreading_is_refused_and_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_misreading_is_looked_for_all_through_the_run():
+    boxes = pl.DataFrame({"image": range(600)}).with_columns(label=pl.col("image") % 7, x=9, y=200, w=20, h=30)
+    shifted = boxes.with_columns(pl.col("label") - (pl.col("image") > 70), score=0.5)
+    assert "class_offset=1" in refusal(boxes, shifted, part_size=120)
+
+
+@pytest.mark.parametrize("part_size", [None, 4])
+def test_files_that_differ(part_size, tmp_path):
+    boxes = pl.DataFrame({"image": range(5)}).with_columns(label=1, x=0, y=0, w=9, h=9)
+    for camera, kind in (("3", pl.Float32), ("__HIVE_DEFAULT_PARTITION__", pl.Float64)):
+        (tmp_path / f"camera={camera}").mkdir()
+        boxes.with_columns(score=pl.lit(0.7, kind)).write_parquet(tmp_path / f"camera={camera}" / "0.parquet")
+    outcomes = bs.evaluate(boxes, tmp_path, part_size=part_size).outcomes(0.7).collect()
+    assert outcomes.select("outcome", "camera").rows() == [("tp", 3)] * 5 + [("fp", None)] * 5
+
+
+def test_a_run_that_was_replaced_is_not_saved_in_its_place(tmp_path):
+    inputs, run = as_files(tmp_path), tmp_path / "run"
+    earlier = bs.evaluate(*inputs, save=run, part_size=500, **AS_WRITTEN)
+    sweep = earlier.sweep()
+    assert "no score column" in refusal(inputs[0], inputs[0], save=run, part_size=500)
+    assert len(sweep.collect())
+    bs.evaluate(*inputs, bs.Protocol(interpolation="11-point"), save=run, part_size=500, **AS_WRITTEN)
+    for target in (run, tmp_path / "copy"):
+        with pytest.raises(bs.InputError, match="a later run has replaced them"):
+            earlier.save(target)
+
+
+def test_a_copy_of_an_unsaved_run_outlives_it(tmp_path):
+    original = bs.evaluate(*as_files(tmp_path), part_size=500, **AS_WRITTEN)
+    with pytest.raises(bs.InputError, match="cannot be pickled"):
+        pickle.dumps(original)
+    twin, expected = copy.deepcopy(original), original.counts(0.5).collect()
+    del original
+    gc.collect()
+    assert_frame_equal(twin.counts(0.5).collect(), expected)
+
+
 def test_what_cannot_go_by_parts_is_refused():
     references, detections, _ = draw_scene(12).tables()
     assert "cap per class" in refusal(
@@ -246,6 +285,7 @@ def test_saving_loading_and_other_tools(tmp_path):
     assert len(duckdb.read_parquet(str(run / "references.parquet" / "*.parquet"))) == whole.totals["references"]
     whole.save(run)
     assert (run / "detections.parquet").is_file()
+    assert not (run / "parts.parquet").exists()
     assert_same(bs.load(run), whole, BOX_TABLES)
 
 

@@ -104,6 +104,14 @@ def test_a_folder_of_other_files_is_never_overwritten(name, watermelons, tmp_pat
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
+def test_the_users_file_in_the_place_of_a_table_is_never_overwritten(watermelons, tmp_path):
+    watermelons.save(tmp_path)
+    pl.DataFrame({"mine": [1]}).write_parquet(tmp_path / "detections.parquet")
+    with pytest.raises(bs.InputError, match="saving would replace it"):
+        watermelons.save(tmp_path)
+    assert pl.read_parquet(tmp_path / "detections.parquet").columns == ["mine"]
+
+
 def test_saving_again_keeps_what_the_user_added(watermelons, tmp_path):
     watermelons.save(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")

@@ -25,6 +25,7 @@ MANIFEST = "run"
 SIDES = {"references": ("area", "crowd", "ignore"), "detections": ("score",)}
 LISTS = ("images", "classes", "image_labels", "hierarchy")
 IN_PARTS = (*SIDES, "matches")
+TABLES = (MANIFEST, *LISTS, *IN_PARTS, "parts", "summary", "average_precision")
 _OURS = ".boxscore-"
 _READY, _WRITING, UNFINISHED, SCRATCH = (_OURS + name for name in ("ready", "writing-", "unfinished-", "scratch-"))
 _RUN_ID = "boxscore.run"
@@ -35,10 +36,10 @@ class Saved:
     """Reads a run's tables, and refuses one that is not this run's."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._id = folder, _run_id(_path(folder, MANIFEST))
-        if self._id is None and any(folder.glob(f"{UNFINISHED}*")):
+        self.folder, self.id = folder, _run_id(_path(folder, MANIFEST))
+        if self.id is None and any(folder.glob(f"{UNFINISHED}*")):
             raise InputError(f"The run in {folder} is unfinished. Evaluate again in the same way, and it resumes.")
-        if self._id is None:
+        if self.id is None:
             raise InputError(f"{folder} holds no saved run: it has no readable {MANIFEST}.parquet from boxscore.")
         manifest = self.read(MANIFEST).row(0, named=True)
         if manifest["format_version"] > FORMAT_VERSION:
@@ -54,7 +55,7 @@ class Saved:
         return _path(self.folder, name)
 
     def checked_path(self, name: str) -> Path:
-        if _run_id(path := self.path(name)) != self._id:
+        if _run_id(path := self.path(name)) != self.id:
             raise self._damaged(name)
         return path
 
@@ -111,8 +112,11 @@ def prepare(folder: Path) -> None:
         raise InputError(f"{folder} holds other files ({listing(others, 3)}). Save to a new or empty folder.")
     if (folder / _READY).exists():
         _move_into_place(folder)
-    for leftover in (*folder.glob(f"{_WRITING}*"), *folder.glob(f"{SCRATCH}*")):
+    for leftover in folder.glob(f"{_WRITING}*"):
         shutil.rmtree(leftover)
+    for path in (folder / f"{name}.parquet" for name in TABLES):
+        if path.exists() and _run_id(folder / "parts.parquet" if path.is_dir() else path) is None:
+            raise InputError(f"{path} is damaged or not from boxscore, and saving would replace it. Move it first.")
 
 
 def write_tables(
@@ -135,6 +139,10 @@ def write_tables(
 def put_in_place(writing: Path, folder: Path) -> None:
     writing.rename(folder / _READY)
     _move_into_place(folder)
+    for of_earlier_run in folder.glob(f"{SCRATCH}*"):
+        shutil.rmtree(of_earlier_run, ignore_errors=True)
+    if not (folder / "detections.parquet").is_dir():
+        (folder / "parts.parquet").unlink(missing_ok=True)
 
 
 def tables_of(dataset: Dataset) -> dict[str, pl.DataFrame]:

@@ -12,9 +12,11 @@ from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.tables.groups import By
 
 _SUMS = ("detections", "score", "precision", "iou")
+_MOST_BINS = 1000
 
 
 def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
+    bins = checked_count("bins", bins, _MOST_BINS)
     slicing, sums = Slicing.of(run, by), _sums(Slicing.of(run, by, per_class=True), threshold, iou, bins)
     count, edge = pl.col("detections"), pl.lit(pl.Series(np.arange(bins + 1) / bins))
     table = _pooled(sums, slicing).with_columns(
@@ -27,6 +29,7 @@ def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins:
 
 
 def calibration_error(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
+    bins = checked_count("bins", bins, _MOST_BINS)
     slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
     sums = _sums(classes, threshold, iou, bins)
 
@@ -48,7 +51,7 @@ def _pooled(sums: pl.LazyFrame, slicing: Slicing) -> pl.LazyFrame:
 def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) -> pl.LazyFrame:
     """One row a filled bin of a class that has references, with its keys and the sums behind `_SUMS`."""
     limit, thresholds = classes.run.protocol.limit_near(iou), Thresholds(threshold, classes)
-    size = len(classes.table) * checked_count("bins", bins, 1000)
+    size = len(classes.table) * bins
 
     def add_up(matcher: Matcher) -> Floats:
         matcher.match(classes.scopes, [limit])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Flags, Floats, Integers, flagged, run_starts, sort_rows
-from boxscore.errors import checked_number
+from boxscore.errors import InputError, checked_number
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.judged import Judged
 from boxscore.matching.nearby import nearby, nearest
@@ -41,7 +41,8 @@ class Typing:
 
     def run(self, run: Run) -> Run:
         """Check the settings, and give the run to type."""
-        checked_number("background_iou", self.background_iou, 1e-6, run.protocol.limit_near(self.iou))
+        if checked_number("background_iou", self.background_iou, 1e-6, 1) > run.protocol.limit_near(self.iou):
+            raise InputError(f"iou must not be below background_iou, which is {self.background_iou:g}. Lower that too.")
         if not self.tidecv:
             return run
         base = {"max_detections": 100, "cap_per": "image", "iou_ties": "first", "interpolation": "101-point"}

@@ -52,9 +52,3 @@ def shows_count_below(count: pl.Expr, budget: pl.Expr, risk: float) -> pl.Expr:
     count = count + 0.5
     deviance = 2 * (budget - count + count * (count / budget).log())
     return (budget >= -math.log(risk)) & (count < budget) & (deviance >= critical_value(risk) ** 2)
-
-
-def spread(squares: pl.Expr, if_independent: pl.Expr, clusters: pl.Expr) -> pl.Expr:
-    """From the clusters' squared residuals. It is at least 1, and a little more where few clusters tell it."""
-    cautious = squares / if_independent * (1 + 2 / (clusters - 1))
-    return pl.when(if_independent > 0, clusters > 1).then(cautious.clip(1)).otherwise(1.0)

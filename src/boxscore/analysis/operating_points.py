@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
 import polars as pl
 
 from boxscore.analysis import evidence
-from boxscore.arrays import Floats, Integers, divide, ratio
+from boxscore.analysis.spread import measure_spreads
+from boxscore.arrays import Floats, divide, ratio
 from boxscore.errors import checked_number
-from boxscore.matching import Matcher, Run
+from boxscore.matching import Run
 from boxscore.metrics.counting import precision, recall, with_rates
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.steps import Steps
@@ -83,7 +82,7 @@ def operating_points(run: Run, target: Target, iou: float, by: By, cluster: str 
     reachable = pl.col("score").is_not_null()
     if target.confidence is not None and target.is_met():
         plain = chosen.collect()
-        spreads = _spreads(slicing, plain, clusters, run.protocol.limit_near(iou))
+        spreads = measure_spreads(slicing, plain, clusters, run.protocol.limit_near(iou))
         chosen = best([*target.is_met(), *target.is_shown(spreads, target.confidence)])
         reachable = pl.lit(plain["score"].is_not_null()).gather(pl.col("slice"))
     reason = (
@@ -99,61 +98,3 @@ def operating_points(run: Run, target: Target, iou: float, by: By, cluster: str 
         threshold=pl.col("score").cast(pl.Float64), fp_per_image=ratio(_FP, _IMAGES), reason=reason
     )
     return slicing.named(table, OPERATING_POINT)
-
-
-def _spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, limit: float) -> pl.DataFrame:
-    """One row a slice: its `references`, and the spread of `precision`, `recall` and `fp` at the plain threshold."""
-    thresholds = plain["score"].fill_null(math.inf).to_numpy()
-    counts = slicing.run.stacked(
-        partial(_cluster_counts, slicing=slicing, thresholds=thresholds, clusters=clusters, limit=limit)
-    )
-    by_cluster = counts.group_by("slice", "cluster").agg(pl.col("tp", "fp", "references").sum().cast(pl.Int128))
-    products = {
-        "tt": _TP * _TP,
-        "tf": _TP * _FP,
-        "ff": _FP * _FP,
-        "tr": _TP * _REFERENCES,
-        "rr": _REFERENCES * _REFERENCES,
-    }
-    sums = by_cluster.group_by("slice").agg(
-        *(product.sum().cast(pl.Float64).alias(name) for name, product in products.items()), seen=pl.len()
-    )
-    slice_of_image = np.zeros_like(clusters) if slicing.image_slice is None else slicing.image_slice
-    every_cluster = np.bincount(pl.DataFrame([slice_of_image, clusters]).unique().to_series().to_numpy(), minlength=1)
-    tt, tf, ff, tr, rr = map(pl.col, products)
-    p, r, seen = _TP / (_TP + _FP), _TP / _REFERENCES, pl.col("seen")
-    in_slice = pl.lit(pl.Series(every_cluster)).gather(*slicing.about_slice("image_slice"))
-    return (
-        plain.lazy()
-        .join(sums, on="slice", how="left", maintain_order="left")
-        .select(
-            "references",
-            precision=evidence.spread((1 - p) ** 2 * tt - 2 * p * (1 - p) * tf + p**2 * ff, _FP * p, seen),
-            recall=evidence.spread(tt - 2 * r * tr + r**2 * rr, _TP * (1 - r), seen),
-            fp=evidence.spread(ff - _FP**2 / in_slice, _FP, in_slice),
-        )
-        .collect()
-    )
-
-
-def _cluster_counts(
-    matcher: Matcher, slicing: Slicing, thresholds: Floats, clusters: Integers, limit: float
-) -> pl.LazyFrame:
-    """One row a `slice` and `cluster`: its `tp`, `fp` and `references`."""
-    matcher.match(slicing.scopes, [limit])
-    detections, references, tables = matcher.dataset.detections, matcher.dataset.references, []
-    for place, scope in enumerate(slicing.scopes):
-        judged, slices = matcher.judged(scope, limit), slicing.numbers(place, detections)
-        accepted = detections["score"].to_numpy() >= thresholds.take(slices)
-        sides = {
-            "tp": (detections, slices, judged.tp & accepted),
-            "fp": (detections, slices, judged.fp & accepted),
-            "references": (references, slicing.numbers(place, references), matcher.counted(scope)),
-        }
-        for kind, (boxes, own, chosen) in sides.items():
-            keys = {
-                "slice": own.compress(chosen),
-                "cluster": clusters.take(boxes["image_index"].to_numpy().compress(chosen)),
-            }
-            tables.append(pl.LazyFrame(keys).with_columns(pl.lit(name == kind).alias(name) for name in sides))
-    return pl.concat(tables).group_by("slice", "cluster").sum()

@@ -10,8 +10,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import as_integers
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Span(NamedTuple):
@@ -32,12 +35,18 @@ def read_parquet_spans(spans: Sequence[Span], origin: str) -> Source:
         _read_span(span, origin).with_row_index(LINE, span.start).with_columns(pl.lit(span.path).alias(FILE))
         for span in spans
     ]
+    return Source(end_to_end([table for table in tables if len(table)] or tables, origin), origin, row_name="row index")
+
+
+def end_to_end(tables: Sequence[pl.DataFrame], origin: str) -> pl.DataFrame:
+    """Join tables whose columns may differ in type and order."""
+    score = find_column(tables[0], SPELLINGS["score"], origin) or ""
+    if len({table.schema.get(score) for table in tables}) > 1:
+        # Widened as a number, a float32 0.7 would fall below the threshold 0.7.
+        narrow = pl.selectors.by_name(score, require_all=False) & pl.selectors.by_dtype(pl.Float16, pl.Float32)
+        tables = [table.with_columns(narrow.cast(pl.String).cast(pl.Float64)) for table in tables]
     try:
-        return Source(
-            pl.concat([table for table in tables if len(table)] or tables, how="diagonal_relaxed"),
-            origin,
-            row_name="row index",
-        )
+        return pl.concat(tables, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The files of {origin} do not fit together: {str(error).splitlines()[0]}") from None
 
@@ -66,7 +75,10 @@ def _with_partition(table: pl.DataFrame, path: str, origin: str) -> pl.DataFrame
     folders = [part for part in Path(path).parent.parts if part not in Path(origin).parts]
     values = {name: unquote(value) for name, equals, value in (part.partition("=") for part in folders) if equals}
     missing = {name: value for name, value in values.items() if name not in table.columns}
-    return table.with_columns(pl.lit(as_integers(pl.Series(name, [value]))).first() for name, value in missing.items())
+    return table.with_columns(
+        pl.lit(None).alias(name) if value == _NULL_PARTITION else pl.lit(as_integers(pl.Series(name, [value]))).first()
+        for name, value in missing.items()
+    )
 
 
 def _from_pandas(table: Any) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 
 from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing, one_or_many
+from boxscore.formats.frames import as_frame
 from boxscore.matching import Matcher, Scope
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
@@ -42,8 +43,8 @@ class Thresholds:
         if isinstance(threshold, Mapping):
             self._keys = pl.DataFrame({"label": [str(label) for label in threshold]}, {"label": pl.String})
             values: Iterable[Any] = threshold.values()
-        elif isinstance(threshold, pl.DataFrame | pl.LazyFrame):
-            table = threshold.lazy().collect()
+        elif hasattr(type(threshold), "columns"):
+            table = as_frame(threshold, "the table of thresholds")
             self._keys, values = _keys_of(table, slicing), table["threshold"]
         else:
             self._keys, values = pl.DataFrame(height=1), [-math.inf if threshold is None else threshold]
@@ -108,13 +109,18 @@ def _keys_of(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:
     everywhere = {"label", *["size"] * lists.in_pixels, *lists.images.columns} - set(OPERATING_POINT)
     of_references = set(lists.reference_columns.columns) - everywhere - set(OPERATING_POINT)
     keys = columns_of(table, [name for name in table.columns if name in everywhere or name in slicing.by])
-    if "threshold" in table.columns and (len(table) == 1 if not keys.width else _are_distinct(keys)):
+    # What comes before the columns of `operating_points` is its keys. Another table may hold anything besides.
+    is_ours = tuple(table.columns[-len(OPERATING_POINT) :]) == OPERATING_POINT
+    unknown = [name for name in table.columns[: -len(OPERATING_POINT)] if is_ours and name not in keys.columns]
+    if "threshold" in table.columns and not unknown and (len(table) == 1 if not keys.width else _are_distinct(keys)):
         return keys
     if names := [name for name in table.columns if name in of_references and name not in slicing.by]:
         raise InputError(
             f"These thresholds go by {listing(names)}, which references have and detections do not. "
             "They apply only where by= names those columns too."
         )
+    if unknown:
+        raise InputError(f"These thresholds go by {listing(unknown)}, which this evaluation's images lack.")
     raise InputError(
         "A table of thresholds needs the column 'threshold', and one row for each value of its keys: 'label', 'size' "
         f"or columns of the images. This one has {len(table):,} rows and the columns {listing(table.columns)}."
@@ -126,5 +132,9 @@ def _are_distinct(keys: pl.DataFrame) -> bool:
 
 
 def _joint_codes(listed: pl.DataFrame, known: pl.DataFrame) -> list[Integers]:
-    alike = pl.DataFrame([ours.cast(theirs.dtype, strict=False) for ours, theirs in zip(listed, known, strict=True)])
-    return np.split(group_numbers(pl.concat([alike, known]), len(alike) + len(known))[1], [len(alike)])
+    """Columns of different types are compared as ids are, by their spelling."""
+    columns = []
+    for place, pair in enumerate(zip(listed, known, strict=True)):
+        ours, theirs = (column.alias(str(place)) for column in pair)
+        columns.append(pl.concat([ours, theirs] if ours.dtype == theirs.dtype else [spelled(ours), spelled(theirs)]))
+    return np.split(group_numbers(pl.DataFrame(columns), len(listed) + len(known))[1], [len(listed)])

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from boxscore.errors import InputError
 from boxscore.formats.files import find_files, is_path, reading
-from boxscore.formats.frames import Span, parquet_rows, read_parquet_spans
+from boxscore.formats.frames import Span, end_to_end, parquet_rows, read_parquet_spans
 from boxscore.formats.source import Source
 
 MOST_ROWS = 2**32 - 1
@@ -29,7 +27,7 @@ class Chunk(NamedTuple):
             for span, stamp in zip(self.spans, self.stamps, strict=True):
                 if _stamp(span.path) != stamp:
                     raise InputError(f"{span.path} has changed since the evaluation began. Start it again.")
-        return dataclasses.replace(source, boxes=pl.concat([self.columns.boxes, source.boxes], how="diagonal_relaxed"))
+        return dataclasses.replace(source, boxes=end_to_end([self.columns.boxes, source.boxes], source.origin))
 
     def digest(self) -> str:
         """Tells this chunk from any other. A file's bytes count in the chunk where it begins."""

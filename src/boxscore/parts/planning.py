@@ -26,10 +26,11 @@ from boxscore.parts.survey import survey
 from boxscore.parts.work import fingerprint, once, work_folder
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
-from boxscore.tables import Options, build_dataset
+from boxscore.tables import Dataset, Options, build_dataset
 from boxscore.tables.build import Built, input_rows
 
 _ROLES: tuple[Role, Role] = ("references", "detections")
+_SAMPLED_PARTS = 5
 
 
 class _Side(NamedTuple):
@@ -73,8 +74,7 @@ def split(
         {role: [hand[part] for hand in own if part in hand] for role, own in hands.items()}
         for part in range(len(parts))
     ]
-    fullest = max(dealt, key=lambda part: min(sum(piece.size for piece in side) for side in part.values()))
-    sample = built._replace(dataset=dealing.gathered(lists.read(), fullest))
+    sample = built._replace(dataset=_spread_out(lists.read(), dealt))
     if misreading := find_misreading(Matcher(sample.dataset, protocol), sample, options):
         shutil.rmtree(work)
         return misreading
@@ -97,6 +97,21 @@ def _boxes_by_image(built: Built, sides: Sequence[_Side]) -> Integers:
     for linked, side in zip(built.linked, sides, strict=True):
         np.add.at(counts, np.minimum(linked.image_index, images), side.stands_for)
     return counts[:-1]
+
+
+def _spread_out(lists: Dataset, dealt: Sequence[Dealt]) -> Dataset:
+    """About one part's worth of images, taken from parts all through the run that have both kinds of boxes."""
+    candidates = [part for part in dealt if all(part.values())] or dealt
+    chosen = [
+        candidates[int(place)] for place in np.unique(np.linspace(0, len(candidates) - 1, _SAMPLED_PARTS).round())
+    ]
+    is_taken = pl.col("image_index") % len(chosen) == 0
+    tables: dict[str, pl.DataFrame] = {
+        side: pl.concat((piece.read().filter(is_taken) for piece in pieces), rechunk=True)
+        for side in _ROLES
+        if (pieces := [piece for part in chosen for piece in part[side]])
+    }
+    return storage.with_boxes(lists, tables)
 
 
 def _fingerprint(built: Built, sides: Sequence[_Side], protocol: Protocol, part_size: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -56,21 +56,25 @@ class Scratch:
             ) from error
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
+    def __deepcopy__(self, _: object) -> "Scratch":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("This evaluation lives in a temporary folder, and cannot be pickled. Evaluate with save=.")
+
 
 class Parts(Run):
     def __init__(self, folder: Path, lists: Lists, parts: Sequence[Part], protocol: Protocol, part_size: int) -> None:
         self.folder, self.parts, self.part_size = folder, parts, part_size
         self.workers = Workers()
+        self.saved_id: str | None = None
         self.scratch: Scratch | None = None  # Set if the run's own folder is temporary.
         self._lists, self._protocol, self._remembered = lists, protocol, {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A job may refer to its run, and must still be light to send."""
-        return {name: value for name, value in vars(self).items() if name != "_matcher"} | {
-            "workers": Workers(),
-            "scratch": None,
-            "_remembered": {},
-        }
+        state = {name: value for name, value in vars(self).items() if name != "_matcher"}
+        return state | {"workers": Workers(), "_remembered": {}}
 
     @cached_property
     def _matcher(self) -> Matcher:  # type: ignore[override]
@@ -92,7 +96,7 @@ class Parts(Run):
 
     def under(self, protocol: Protocol) -> Run:
         other = copy.copy(self)
-        other._protocol, other.workers, other.scratch = protocol, self.workers, self.scratch
+        other._protocol, other.workers = protocol, self.workers
         return other
 
     def continuing(self, earlier: "Parts") -> "Parts":

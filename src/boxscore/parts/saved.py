@@ -1,6 +1,5 @@
 """A saved run in parts: its list of parts, opening it, and copying it."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,18 +47,18 @@ def open_parts(saved: storage.Saved) -> Parts:
     shared |= {side: parts[0].files[side] for side in storage.SIDES}
     lists = Lists(tuple(shared.items()), saved.in_pixels)
     run = Parts(saved.folder.absolute(), lists, parts, saved.protocol, saved.part_size or 1)
+    run.saved_id = saved.id
     run.remembered(OVERALL, lambda: saved.read("summary"))
     return run
 
 
 def copy_parts(run: Parts, folder: Path) -> None:
-    if folder.exists() and folder.samefile(run.folder):
-        return
-    saved = storage.Saved(run.folder)
+    if (saved := storage.Saved(run.folder)).id != run.saved_id:
+        raise InputError(f"The parts of this evaluation were in {run.folder}, where a later run has replaced them.")
     with storage.new_run(folder) as writing:
         for name in storage.IN_PARTS:
             (writing / f"{name}.parquet").mkdir()
             for number, part in enumerate(run.parts):
                 part.files[name].copy(part_file(writing / f"{name}.parquet", number))
-        for name in (*storage.LISTS, "parts", "summary", "average_precision", storage.MANIFEST):
-            shutil.copyfile(saved.checked_path(name), writing / f"{name}.parquet")
+        for name in set(storage.TABLES) - set(storage.IN_PARTS):
+            Piece.of(saved.checked_path(name)).copy(writing / f"{name}.parquet")
