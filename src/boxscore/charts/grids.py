@@ -137,7 +137,11 @@ def _unit_map(cells: pl.DataFrame, title: str, most: int) -> theme.Chart:
     cells = grid.join(cells, on=["row", "column"], how="left", maintain_order="left")
     cells = cells.with_columns(text=figures(cells["value"], ".2f"), exact=figures(cells["value"]))
     slant = -40 if max(map(len, columns), default=0) > 6 else 0
-    x = alt.X("column:N", scale=alt.Scale(domain=columns), axis=theme.name_axis(orient="top", labelAngle=slant))
+    x = alt.X(
+        "column:N",
+        scale=alt.Scale(domain=columns),
+        axis=theme.name_axis(orient="top", labelAngle=slant, labelFontSize=11),
+    )
     layers = _cells(x, row_axis(cells), theme.tooltips(Row="row", Column="column", Value="exact"))
     width, height = 46 * max(len(columns), 1), 26 * max(len(rows), 1)
     return theme.framed(layers, cells, title, [note, column_note], width=width, height=height)

@@ -25,7 +25,12 @@ def verdict(confidence: float) -> pl.Expr:
     )
 
 
-def interval(low: float | None, high: float | None, style: str = "+.3f") -> str:
+def difference_style(rows: pl.DataFrame) -> str:
+    """A format with one more digit if all differences are small."""
+    return "+.4f" if rows["difference"].abs().lt(0.01).all() else "+.3f"
+
+
+def interval(low: float | None, high: float | None, style: str) -> str:
     return DASH if low is None or high is None else f"{figure(low, style)} to {figure(high, style)}"
 
 
@@ -51,9 +56,12 @@ def differences(
     rows, note = extremes(rows, "row", "difference", most)
     if note or "label" in titles.values():
         rows = rows.sort("difference", descending=True, nulls_last=True, maintain_order=True)
+    style = difference_style(rows)
     rows = rows.with_columns(
-        text=figures(rows["difference"], "+.3f"),
-        interval=pl.Series([interval(*ends) for ends in rows.select("low", "high").rows()], dtype=pl.String),
+        text=figures(rows["difference"], style),
+        interval=pl.Series(
+            [interval(low, high, style) for low, high in rows.select("low", "high").rows()], dtype=pl.String
+        ),
         p_text=pl.Series(list(map(p_text, rows["p_value"])), dtype=pl.String),
     )
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from boxscore import charts
-from boxscore.charts.intervals import interval, verdict
+from boxscore.charts.intervals import difference_style, interval, verdict
 from boxscore.charts.pictures import Place, picture_folder
 from boxscore.charts.shaping import DASH, p_text
 from boxscore.display import printable
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from boxscore.comparison import Comparison
 
 _FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
+_MOST_DRAWN = 24
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,15 @@ class Section:
         if self.title == "metric":
             return charts.differences(self.rows.select(_FIGURES), confidence=confidence)
         named = self.rows.select(pl.col("name").alias("label" if self.title == "class" else "slice"), *_FIGURES)
-        return charts.differences(named, confidence=confidence, most=24)
+        return charts.differences(named, confidence=confidence, most=_MOST_DRAWN)
 
     def table(self, models: list[str]) -> list[Column]:
         rows = self.rows.filter(pl.col("model") != models[0]) if len(models) > 1 else self.rows
+        style = difference_style(rows)
         if self.title == "class":
-            rows = rows.sort("difference", descending=True, nulls_last=True, maintain_order=True)
+            # In a table that scrolls, the largest changes of either sign come first.
+            change = pl.col("difference").abs() if len(rows) > _MOST_DRAWN else pl.col("difference")
+            rows = rows.sort(change, descending=True, nulls_last=True, maintain_order=True)
         names = Column(
             self.title.capitalize() if self.title in ("class", "metric") else self.title, list(rows["name"]), "name"
         )
@@ -71,8 +75,8 @@ class Section:
             *[Column("Model", list(rows["model"]), "text")] * (len(models) > 2),
             numbers(models[0], rows["before"], is_minor=True),
             numbers(models[1] if len(models) == 2 else "Value", rows["value"], is_minor=True),
-            numbers("Difference", rows["difference"], "+.3f"),
-            Column("Interval", [interval(*ends) for ends in rows.select("low", "high").rows()]),
+            numbers("Difference", rows["difference"], style),
+            Column("Interval", [interval(low, high, style) for low, high in rows.select("low", "high").rows()]),
             Column("p", list(map(p_text, rows["p_value"]))),
             Column("Verdict", list(rows["verdict"].fill_null(DASH)), "verdict"),
         ]
@@ -147,4 +151,5 @@ def _lead(model: str, overall: Section, sliced: list[Section], headline: str) ->
     ]
     judged = sorted((row for row in rows if row["verdict"]), key=lambda row: -abs(row["difference"]))
     by_verdict = {name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear")}
-    return {"overall": overall.rows.filter(model=model, metric=headline).row(0, named=True), **by_verdict}
+    own = overall.rows.filter(model=model, metric=headline)
+    return {"overall": own.row(0, named=True), "style": difference_style(own), **by_verdict}

@@ -72,7 +72,11 @@ def write_report(
     aps = evaluation.average_precision().collect()
     impact = evaluation.error_impact(iou, background_iou=min(0.1, iou)).collect()
     confusion = evaluation.confusion(slider.threshold, iou).collect()
-    points = [evaluation.operating_points(floor, iou=iou).collect() for floor in (None, _PRECISION_FLOOR)]
+    has_references = pl.col("reason").ne_missing("no_references")
+    points = [
+        evaluation.operating_points(floor, iou=iou).filter(has_references).collect()
+        for floor in (None, _PRECISION_FLOOR)
+    ]
 
     drawn = {
         "pr_curve": charts.pr_curve(curves.with_columns(iou=iou), ap=aps),

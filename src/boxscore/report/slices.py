@@ -16,7 +16,7 @@ from boxscore.report.words import without_folders
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
 
-_NOT_METADATA = ("image", "file", "width", "height", "label")
+_NOT_METADATA = ("image", "file", "width", "height", "label", "license")  # COCO's files have the last.
 _MOST_COLUMNS, _MOST_VALUES = 4, 12
 _MOST_LISTED = 1_000
 _Result = TypeVar("_Result")
