@@ -72,7 +72,7 @@ def write_report(
     aps = evaluation.average_precision().collect()
     impact = evaluation.error_impact(iou, background_iou=min(0.1, iou)).collect()
     confusion = evaluation.confusion(slider.threshold, iou).collect()
-    has_references = pl.col("reason").ne_missing("no_references")
+    has_references = pl.col("tp") + pl.col("fn") > 0
     points = [
         evaluation.operating_points(floor, iou=iou).filter(has_references).collect()
         for floor in (None, _PRECISION_FLOOR)
