@@ -55,6 +55,13 @@ def test_recall_on_single_objects_gives_the_paired_t_test_and_wilsons_interval()
     assert (row["value_low"], row["value_high"]) == pytest.approx(share.proportion_ci(0.9, "wilson"), abs=0.003)
 
 
+def test_some_metrics_are_those_rows_of_all(pair):
+    some, every = (bs.compare(pair, resamples=30).summary("label", names).collect() for names in ("AR", None))
+    assert_frame_equal(some, every.filter(metric="AR"), abs_tol=1e-12)
+    with pytest.raises(bs.InputError, match="metrics must be among"):
+        bs.compare(pair).summary(metrics="mAP")
+
+
 def test_copies_of_an_image_in_one_cluster_add_no_certainty():
     def compared(copies, **options):
         video = np.arange(30 * copies) // copies

@@ -38,7 +38,7 @@ def repeated(table, times):
 def weighted(evaluation, by, weights):
     model = Models({"model": evaluation}).baseline
     summary = evaluation.summary(by).collect()
-    own = figures.Figures(model.matcher, model.slicing(by), np.arange(len(weights)))
+    own = figures.Figures(model.matcher, model.slicing(by), np.arange(len(weights)), model.matcher.protocol.metrics)
     drawn = Weights(weights, boxes=np.full(len(weights), 1000))
     found = resampling.resampled([own], [np.arange(len(summary))], len(evaluation.metrics), drawn)[0]
     return [defined(summary[:, : len(by)], found[..., resample]) for resample in range(weights.shape[1])]

@@ -4,9 +4,10 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from boxscore import formats
+from boxscore import formats, storage
 from boxscore.errors import InputError, checked_count
 from boxscore.evaluation import Evaluation
 from boxscore.formats.source import BoxFormat, Source, Units
@@ -90,6 +91,8 @@ def evaluate(
     rules = protocol if isinstance(protocol, Protocol) else Protocol.named(protocol)
     if changes := {name: value for name, value in changes.items() if value is not None}:
         rules = rules.replace(**changes)
+    if save is not None:  # A folder that will not do is refused before the work.
+        storage.prepare(Path(save).expanduser())
     options = Options(
         images=None if images is None else formats.read_images(images),
         classes=None if classes is None else formats.read_classes(classes),

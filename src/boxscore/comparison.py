@@ -1,7 +1,7 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import polars as pl
 from boxscore import display, gates
 from boxscore.comparing import Bootstrap, EachThreshold, Models, changes, differences, layout
 from boxscore.comparing.inference import FEWEST_CLUSTERS
-from boxscore.errors import InputError
+from boxscore.errors import InputError, listing, one_or_many
 from boxscore.evaluation import Evaluation
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By, by_names, refuse_clash
@@ -59,7 +59,7 @@ class Comparison:
     def __init__(self, evaluations: dict[str, Evaluation], by: list[str], bootstrap: Bootstrap) -> None:
         self.evaluations, self.by = evaluations, by
         self._models, self._bootstrap = Models(evaluations), bootstrap
-        self._summaries: dict[tuple[str, ...], pl.DataFrame] = {}
+        self._summaries: dict[tuple[tuple[str, ...], frozenset[str]], pl.DataFrame] = {}
         self._clusters = len(set(bootstrap.clusters(self._models).tolist()))
         self._models.baseline.slicing(by)
         for name in by:
@@ -89,15 +89,15 @@ class Comparison:
     def confidence(self) -> float:
         return float(self._bootstrap.confidence)
 
-    def summary(self, by: By = None) -> pl.LazyFrame:
+    def summary(self, by: By = None, metrics: str | Sequence[str] | None = None) -> pl.LazyFrame:
         """One row a slice, model and metric, in that order. `by` defaults to `compare`'s, and `[]` is overall.
 
         `value` is the model's figure, within `value_low` and `value_high`. `difference` is its gain over the
         baseline, within `low` and `high`. Each interval holds for its own row. `p_value` tests for no
         difference, and is corrected for all the slices and models of its metric. A figure that rests on
-        fewer than five images or clusters has neither.
+        fewer than five images or clusters has neither. Naming only some `metrics` saves the others' time.
         """
-        return self._summary(self.by if by is None else by_names(by)).lazy()
+        return self._summary(self.by if by is None else by_names(by), metrics).lazy()
 
     def changes(self, threshold: EachThreshold, iou: float = 0.5) -> pl.LazyFrame:
         """One row for each reference that a model has lost or gained, by model and then in input order.
@@ -121,7 +121,7 @@ class Comparison:
         if len(self.evaluations) < 2:
             raise InputError("max_drop needs a model to compare with the baseline.")
         refuse_clash(self.by, ["max_drop", "overall", "passed", "reason"])
-        sliced = self._summary(self.by) if self.by else None
+        sliced = self._summary(self.by, [self.protocol.metrics[0].name, *limits]) if self.by else None
         return gates.drops(self._summary([]), sliced, self.baseline, limits, self.confidence)
 
     @property
@@ -151,7 +151,7 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         """What to know about the summaries: which figures have no interval, and each evaluation's own notes."""
         found = []
-        tables = [self._summary(by) for by in ([], self.by)[: 1 + bool(self.by)]]
+        tables = [self._summary([]), self._summary(self.by, self.protocol.metrics[0].name)]
         if any((table["value"].is_not_null() & table["value_low"].is_null()).any() for table in tables):
             found.append(
                 f"A figure has no interval if its references lie mostly in fewer than {FEWEST_CLUSTERS} {self._unit}s."
@@ -166,10 +166,17 @@ class Comparison:
     def _repr_html_(self) -> str:
         return display.as_html(self._sections())
 
-    def _summary(self, by: list[str]) -> pl.DataFrame:
-        if tuple(by) not in self._summaries:
-            self._summaries[tuple(by)] = differences(self._models, self._bootstrap, by)
-        return self._summaries[tuple(by)]
+    def _summary(self, by: list[str], metrics: str | Iterable[str] | None = None) -> pl.DataFrame:
+        known = {metric.name: metric for metric in self.protocol.metrics}
+        wanted = list(known) if metrics is None else one_or_many(metrics)
+        if not wanted or not all(name in list(known) for name in wanted):
+            raise InputError(f"metrics must be among {listing(known, 40)}, not {metrics!r}.")
+        for (own, names), table in self._summaries.items():
+            if own == tuple(by) and names >= set(wanted):
+                return table.filter(pl.col("metric").is_in(wanted))
+        chosen = [metric for name, metric in known.items() if name in wanted]
+        table = self._summaries[tuple(by), frozenset(wanted)] = differences(self._models, self._bootstrap, by, chosen)
+        return table
 
     @property
     def _unit(self) -> str:
@@ -183,6 +190,6 @@ class Comparison:
         title = f"Protocol {self.protocol}: {method}"
         sections = [display.Section(title, None), *layout.sections(self._summary([]), [], list(self.evaluations))]
         if self.by:
-            shown = pl.col("metric").is_in([self.protocol.metrics[0].name, *also])
-            sections += layout.sections(self._summary(self.by).filter(shown), self.by, list(self.evaluations))
+            table = self._summary(self.by, [self.protocol.metrics[0].name, *also])
+            sections += layout.sections(table, self.by, list(self.evaluations))
         return [*sections, display.Section(None, None, notes=self.notes)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from boxscore import display, storage
+from boxscore import display, gates, storage
 from boxscore.analysis import (
     calibration,
     confusion,
@@ -139,7 +139,7 @@ class Evaluation:
         max_fp_per_image: float | None = None,
         beta: float = 1.0,
         iou: float = 0.5,
-        cluster: str | None = None,
+        cluster: By = None,
     ) -> pl.LazyFrame:
         """One row a slice: the `threshold` to use, the `counts` there, `fp_per_image`, and a `reason` if it is null.
 
@@ -222,6 +222,10 @@ class Evaluation:
 
         return intervals(self, by, cluster, resamples, seed, confidence)
 
+    def gate(self, fail_under: gates.Limits) -> pl.DataFrame:
+        """One row a gated `metric`: `value`, `fail_under`, `passed` and `reason`. A bare number is for the first."""
+        return gates.floors(self.metrics, self.protocol, fail_under)
+
     @property
     def plot(self) -> "Plots":
         """An Altair chart for each table, under the table's name."""
@@ -264,17 +268,18 @@ class Evaluation:
         return storage.save(path, self._run.as_read, self.protocol, results)
 
     def __repr__(self) -> str:
-        return "\n".join([self._title, display.text_table(self._summary), *map(display.printable, self.notes)])
+        return "\n".join([self.title, display.text_table(self._summary), *map(display.printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        return display.html_summary(self._title, self._summary, self.notes)
+        return display.html_summary(self.title, self._summary, self.notes)
 
     @property
     def _summary(self) -> pl.DataFrame:
         return summaries.overall(self._run)
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
+        """The protocol and the `totals`, in a line."""
         singular = {"images": "image", "classes": "class", "references": "reference", "detections": "detection"}
         words = (f"{count:,} {singular[noun] if count == 1 else noun}" for noun, count in self.totals.items())
         return f"Protocol {display.printable(str(self.protocol))}: {', '.join(words)}"

@@ -57,7 +57,7 @@ class EvaluationPrintout(Printout):
         self._counts = None if threshold is None else evaluation.counts(threshold, iou).collect()
         self._classes = self._table(["label"])
         self._slices = self._table(self._by) if by else None
-        self._gate = None if floors is None else gates.floors(evaluation.metrics, evaluation.protocol, floors)
+        self._gate = None if floors is None else evaluation.gate(floors)
 
     def _results(self) -> dict[str, object]:
         evaluation = self._evaluation
@@ -71,7 +71,7 @@ class EvaluationPrintout(Printout):
 
     def _sections(self) -> list[Section]:
         evaluation = self._evaluation
-        sections = [Section(evaluation._title, pl.DataFrame([evaluation.metrics]), notes=evaluation.notes)]
+        sections = [Section(evaluation.title, pl.DataFrame([evaluation.metrics]), notes=evaluation.notes)]
         if self._counts is not None:
             sections.append(Section(f"At threshold {self._threshold:g} and IoU limit {self._iou:g}", self._counts))
         # The figures by size or cap would crowd a class's row; --by label shows them all.

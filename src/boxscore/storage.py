@@ -74,6 +74,10 @@ class Saved:
         )
 
 
+def is_saved_run(folder: Path) -> bool:
+    return _path(folder.expanduser(), MANIFEST).is_file()
+
+
 def save(folder: Path, dataset: Dataset, protocol: Protocol, results: Mapping[str, pl.DataFrame]) -> None:
     """Write the data set, which `load` reads back, and the results, which are for other tools."""
     with new_run(folder) as writing:
@@ -104,19 +108,20 @@ def new_run(folder: Path) -> Iterator[Path]:
 
 def prepare(folder: Path) -> None:
     """Refuse a folder of other files, and tidy up after an interrupted save."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"Cannot save the run to {folder}: it is a file, and a run is a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    others = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_OURS, ".DS_Store")))
-    if others and _run_id(_path(folder, MANIFEST)) is None:
-        raise InputError(f"{folder} holds other files ({listing(others, 3)}). Save to a new or empty folder.")
-    if (folder / _READY).exists():
-        _move_into_place(folder)
-    for leftover in folder.glob(f"{_WRITING}*"):
-        shutil.rmtree(leftover)
-    for path in (folder / f"{name}.parquet" for name in TABLES):
-        if path.exists() and _run_id(folder / "parts.parquet" if path.is_dir() else path) is None:
-            raise InputError(f"{path} is damaged or not from boxscore, and saving would replace it. Move it first.")
+    with saving(folder):
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"Cannot save the run to {folder}: it is a file, and a run is a folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        others = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_OURS, ".DS_Store")))
+        if others and _run_id(_path(folder, MANIFEST)) is None:
+            raise InputError(f"{folder} holds other files ({listing(others, 3)}). Save to a new or empty folder.")
+        if (folder / _READY).exists():
+            _move_into_place(folder)
+        for leftover in folder.glob(f"{_WRITING}*"):
+            shutil.rmtree(leftover)
+        for path in (folder / f"{name}.parquet" for name in TABLES):
+            if path.exists() and _run_id(folder / "parts.parquet" if path.is_dir() else path) is None:
+                raise InputError(f"{path} is damaged or not from boxscore, and saving would replace it. Move it first.")
 
 
 def write_tables(

@@ -69,7 +69,7 @@ class Target:
         return shown
 
 
-def operating_points(run: Run, target: Target, iou: float, by: By, cluster: str | None) -> pl.LazyFrame:
+def operating_points(run: Run, target: Target, iou: float, by: By, cluster: By) -> pl.LazyFrame:
     slicing, clusters = Slicing.of(run, by), image_clusters(run.lists.images, cluster)
     steps, sizes = Steps(slicing, iou), slicing.about_slice("references", "images")
     slices = slicing.table.lazy().select("slice", "references", "images")

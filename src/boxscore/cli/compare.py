@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split
-from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs, is_saved_run
+from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError
 
@@ -54,6 +54,7 @@ def compare(
     from boxscore import comparison, load
     from boxscore.comparing import Bootstrap
     from boxscore.printout import ComparisonPrintout
+    from boxscore.storage import is_saved_run
 
     references, models = (None, paths) if paths and is_saved_run(paths[0]) else (paths[:1], paths[1:])
     if len(models) < 2:
@@ -81,6 +82,8 @@ def compare(
 
 
 def _check_only_runs(models: Sequence[Path], rules: Rules, inputs: Inputs) -> None:
+    from boxscore.storage import is_saved_run
+
     if others := [path for path in models if not is_saved_run(path)]:
         raise InputError(f"{others[0]} is no saved run. To compare detections, give the references first.")
     for given, default in ((rules, STANDARD_RULES), (inputs, PLAIN_INPUTS)):

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split
-from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs, check_save
+from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, progress
 
 _SCALE = Parameter(group="Beyond memory")
@@ -56,7 +56,6 @@ def evaluate(
     protocol = rules.as_protocol()
     floors = gate_limits(fail_under, protocol, "--fail-under")
     outputs.check([references, detections, save, *vars(inputs).values()])
-    check_save(save)
     with progress() as step, connected(scheduler) if scheduler else nullcontext() as client:
         evaluation = inputs.evaluate(
             references, detections, protocol, step, save=save, part_size=part_size, client=client

@@ -68,20 +68,6 @@ def check_report(file: Path, pictures: Path | None, inputs: Iterable[object] = (
         raise InputError(f"--pictures needs a folder, and {pictures} is none.")
 
 
-def check_save(folder: Path | None) -> None:
-    if folder is None:
-        return
-    folder, action = folder.expanduser(), f"Cannot save the run to {folder}"
-    _check_writable(folder, action)
-    if any(folder.glob("[!.]*")) and not is_saved_run(folder):
-        raise InputError(f"{action}: it holds other files. Save to a new or empty folder.")
-
-
-def is_saved_run(path: Path) -> bool:
-    """The second place is where the file stands if a save was interrupted."""
-    return any((path.expanduser() / place / "run.parquet").is_file() for place in (".", ".boxscore-ready"))
-
-
 def _check_writable(folder: Path, action: str) -> None:
     """Folders that are missing will be made, so the nearest one that exists decides."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

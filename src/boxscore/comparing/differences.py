@@ -11,6 +11,7 @@ from boxscore.comparing.figures import Figures
 from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference, holm
 from boxscore.comparing.models import Models
 from boxscore.comparing.resampling import Bootstrap, spreads
+from boxscore.protocols import Metric
 from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
 from boxscore.tables.ids import positions
 
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
 FIGURES = ("value", "difference", "low", "high", "p_value", "value_low", "value_high")
 
 
-def differences(models: Models, bootstrap: Bootstrap, by: By) -> pl.DataFrame:
+def differences(models: Models, bootstrap: Bootstrap, by: By, metrics: Sequence[Metric]) -> pl.DataFrame:
     """One row a slice, model and metric, in that order."""
     names = by_names(by)
     refuse_clash(names, ["model", "metric", *FIGURES])
-    keys, columns = _estimates(models, bootstrap, names)
-    return _long(keys, {"model": [model.name for model in models.all], "metric": _metrics(models)}, columns)
+    keys, columns = _estimates(models, bootstrap, names, metrics)
+    return _long(keys, {"model": [model.name for model in models.all], "metric": _names(metrics)}, columns)
 
 
 def intervals(
@@ -39,27 +40,33 @@ def intervals(
     """One row a slice and metric: `metric`, `value`, and `low` and `high`, which bound the value."""
     names, models = by_names(by), Models({"model": evaluation})
     refuse_clash(names, ["metric", "value", "low", "high"])
-    keys, columns = _estimates(models, Bootstrap(cluster, resamples, seed, confidence), names)
+    keys, columns = _estimates(
+        models, Bootstrap(cluster, resamples, seed, confidence), names, metrics := evaluation.protocol.metrics
+    )
     own = {"value": columns["value"], "low": columns["value_low"], "high": columns["value_high"]}
-    return _long(keys, {"metric": _metrics(models)}, own).lazy()
+    return _long(keys, {"metric": _names(metrics)}, own).lazy()
 
 
-def _metrics(models: Models) -> list[str]:
-    return [metric.name for metric in models.baseline.matcher.protocol.metrics]
+def _names(metrics: Sequence[Metric]) -> list[str]:
+    return [metric.name for metric in metrics]
 
 
-def _estimates(models: Models, bootstrap: Bootstrap, by: list[str]) -> tuple[pl.DataFrame, dict[str, Floats]]:
+def _estimates(
+    models: Models, bootstrap: Bootstrap, by: list[str], metrics: Sequence[Metric]
+) -> tuple[pl.DataFrame, dict[str, Floats]]:
     """Return the slices, and each of `FIGURES` by model, slice and metric, with NaN where it is undefined."""
     for name in by:
         models.check_column(name)
     cluster = bootstrap.clusters(models)
     summaries = [model.evaluation.summary(by).collect() for model in models.all]
     keys, slices = _shared_slices(models, [table[:, : len(by)] for table in summaries])
-    value = np.full((len(summaries), len(keys), len(_metrics(models))), np.nan)
+    value = np.full((len(summaries), len(keys), len(metrics)), np.nan)
     for own, places, table in zip(value, slices, summaries, strict=True):
-        own[places] = table[:, len(by) :].to_numpy()
+        own[places] = table[:, _names(metrics)].to_numpy()
 
-    figures = [Figures(model.matcher, model.slicing(by), cluster.take(model.image_place)) for model in models.all]
+    figures = [
+        Figures(model.matcher, model.slicing(by), cluster.take(model.image_place), metrics) for model in models.all
+    ]
     clusters = np.zeros(value.shape[1:])
     clusters[slices[0]] = figures[0].evidence().round(9)
     wanted = np.flatnonzero((clusters >= FEWEST_CLUSTERS).any(axis=1))  # With references, so every model has them.

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from boxscore.arrays import Flags, Floats, Integers, inverse, run_starts, sort_rows
 from boxscore.comparing.curves import TILE, Curves
@@ -12,6 +11,7 @@ from boxscore.comparing.weights import Weights, tally
 from boxscore.matching import Matcher, Scope
 from boxscore.matching.verdicts import curve_groups
 from boxscore.metrics.slices import Slicing
+from boxscore.metrics.summaries import class_frequencies
 from boxscore.protocols import Metric
 
 
@@ -28,7 +28,8 @@ class _Counted(NamedTuple):
 class Figures:
     """The rows are those of `summary(by)`, in its order. `cluster` is by image."""
 
-    def __init__(self, matcher: Matcher, slicing: Slicing, cluster: Integers) -> None:
+    def __init__(self, matcher: Matcher, slicing: Slicing, cluster: Integers, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
         self._matcher, self._slicing, self._cluster = matcher, slicing, cluster.astype(np.int32)
         self._classes = max(len(matcher.dataset.classes), 1)
         self._rows = len(slicing.table)
@@ -43,7 +44,7 @@ class Figures:
     @property
     def sizes(self) -> list[str | None]:
         """The size ranges that the metrics read. The work divides by these."""
-        sizes = dict.fromkeys(metric.size for metric in self._matcher.protocol.metrics)
+        sizes = dict.fromkeys(metric.size for metric in self._metrics)
         return [size for size in sizes if size is None or self._matcher.dataset.in_pixels]
 
     def evidence(self) -> Floats:
@@ -52,7 +53,7 @@ class Figures:
         Each class has the same share in a figure, which its references divide among their clusters. Clusters
         with unequal shares count for fewer: this is Kish's effective number.
         """
-        found = np.zeros((self._rows, len(self._matcher.protocol.metrics)))
+        found = np.zeros((self._rows, len(self._metrics)))
         for size in self.sizes:
             for counted in self._counted(size):
                 references = np.diff(counted.edges)
@@ -122,15 +123,13 @@ class Figures:
         return found
 
     def _metrics_of(self, size: str | None) -> dict[int, Metric]:
-        return {column: metric for column, metric in enumerate(self._matcher.protocol.metrics) if metric.size == size}
+        return {column: metric for column, metric in enumerate(self._metrics) if metric.size == size}
 
     def _members(self, metric: Metric, curves: Integers, row: Integers) -> tuple[Integers, Any]:
         """The rows in which a metric has curves, and a matrix that adds up the curves of each."""
         included = np.arange(len(curves))
         if metric.frequency:
-            classes = self._matcher.dataset.classes
-            given = classes.get_column("frequency", default=pl.Series([None] * len(classes))).cast(pl.String)
-            own = given.str.head(1).str.to_lowercase().eq_missing(metric.frequency).to_numpy()
+            own = class_frequencies(self._matcher.dataset.classes).eq_missing(metric.frequency).to_numpy()
             included = included[own.take(curves % self._classes)]
         rows, edges = _runs(row.take(included))
         return rows, tally(edges, included, len(curves))

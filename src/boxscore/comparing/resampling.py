@@ -6,13 +6,15 @@ from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
+import polars as pl
 
 from boxscore.arrays import Floats, Integers, together
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.models import Models
 from boxscore.comparing.weights import Weights
-from boxscore.errors import InputError, listing
-from boxscore.tables.groups import By, by_names, columns_of, group_numbers
+from boxscore.errors import InputError
+from boxscore.tables.groups import By, by_names, image_clusters
+from boxscore.tables.ids import UNKNOWN, pick
 
 FEWEST_RESAMPLES = 10
 _NUMBERS_AT_ONCE = 2**25
@@ -40,23 +42,13 @@ class Bootstrap:
         images, names = models.baseline.dataset.images, by_names(self.cluster)
         if not names or "image" in names:
             return np.arange(len(models.images))
+        # An image that only another model's detections name has no values.
+        rows = np.full(len(models.images), UNKNOWN)
+        rows[models.baseline.image_place] = np.arange(len(images))
+        numbers = image_clusters(pl.DataFrame([pick(column, rows) for column in images]), names)
         for name in names:
-            if name not in images.columns:
-                raise InputError(
-                    f"Cannot cluster by {name!r}: it must be a column of the images, which have "
-                    f"{listing(images.columns, 40)}. Give images= (--images) with that column."
-                )
             models.check_column(name)
-            column = images[name].alias("cluster")
-            column = column.fill_nan(None) if column.dtype.is_float() else column
-            if missing := column.null_count() + len(models.images) - len(images):
-                raise InputError(
-                    f"Cannot cluster by {name!r}: {missing:,} images have none. Give each image that stands "
-                    "alone a value of its own."
-                )
-        numbers = np.empty(len(images), dtype=np.intp)
-        numbers[models.baseline.image_place] = group_numbers(columns_of(images, names), len(images))[1]
-        return numbers
+        return numbers.astype(np.intp)
 
     def draws(self, clusters: int, at_once: int) -> Iterator[Integers]:
         """Blocks of weights: how often each cluster (a row) is drawn in each resample (a column)."""

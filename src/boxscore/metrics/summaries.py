@@ -41,7 +41,8 @@ def summary(run: Run, by: By) -> pl.LazyFrame:
         .join(pl.LazyFrame(readings, schema, orient="row"), on=["size", "limit"], build_side="force_right")
     )
     if any(metric.frequency for metric in protocol.metrics):
-        read = read.filter(pl.col("frequency").is_null() | (pl.col("frequency") == _class_frequency(run)))
+        of_class = pl.lit(class_frequencies(run.lists.classes)).gather(pl.col("class_index"))
+        read = read.filter(pl.col("frequency").is_null() | (pl.col("frequency") == of_class))
     totals = dict.fromkeys(
         _source(metric) for metric in protocol.metrics if metric.kind == "AR" and metric.size in sizes
     )
@@ -64,11 +65,10 @@ def _source(metric: Metric) -> str:
     return "ap" if metric.kind == "AP" else f"tp_{metric.cap}" if metric.cap else "tp"
 
 
-def _class_frequency(run: Run) -> pl.Expr:
-    """LVIS' r, c or f for each row's class, or null."""
-    if "frequency" not in (classes := run.lists.classes).columns:
-        return pl.lit(None, pl.String)
-    return pl.lit(classes["frequency"].cast(pl.String).str.head(1).str.to_lowercase()).gather(pl.col("class_index"))
+def class_frequencies(classes: pl.DataFrame) -> pl.Series:
+    """LVIS' r, c or f for each class, or null."""
+    given = classes.get_column("frequency", default=pl.repeat(None, len(classes), eager=True))
+    return given.cast(pl.String).str.head(1).str.to_lowercase()
 
 
 def _summary_settings(protocol: Protocol, in_pixels: bool) -> tuple[list[str | None], list[float]]:

@@ -51,8 +51,6 @@ def _write(
     part_size: int,
     workers: Workers,
 ) -> Parts | Misreading:
-    with storage.saving(folder):
-        storage.prepare(folder)
     if isinstance(planned := split(inputs, options, protocol, folder, part_size, workers), Misreading):
         return planned
     run = FirstPass(*planned, workers)

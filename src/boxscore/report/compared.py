@@ -33,8 +33,7 @@ class Section:
 
     @classmethod
     def of(cls, comparison: "Comparison", by: list[str], models: dict[str, str], metric: str | None) -> Self:
-        table = comparison.summary(by).collect()
-        table = table.filter(metric=metric) if metric else table
+        table = comparison.summary(by, metric).collect()
         keys = [
             [class_name(value) for value in table[name]] if name == "label" else without_folders(list(table[name]))
             for name in by

@@ -35,15 +35,23 @@ def group_numbers(keys: pl.DataFrame, rows: int, also: pl.DataFrame | None = Non
     return _renamed(groups, keys.columns), found.select("index").collect().to_series().to_numpy()
 
 
-def image_clusters(images: pl.DataFrame, column: str | None) -> Integers:
-    """Number the images by a column whose equal values are not independent, such as a video. A null stands alone."""
-    alone = np.arange(len(images), dtype=np.uint32)
-    if column is None:
-        return alone
-    if not isinstance(column, str) or column not in images.columns:
-        raise InputError(f"cluster must be a column of the images ({listing(images.columns, 40)}), not {column!r}.")
-    values, numbers = group_numbers(columns_of(images, [column]), len(images))
-    return np.where(images[column].alias("").is_null().to_numpy(), alone + len(values), numbers)
+def image_clusters(images: pl.DataFrame, cluster: By) -> Integers:
+    """Number the images by columns within which they are alike, such as a video. Without any, each is its own."""
+    if not (names := by_names(cluster)):
+        return np.arange(len(images), dtype=np.uint32)
+    for name in names:
+        if name not in images.columns:
+            raise InputError(
+                f"Cannot cluster by {name!r}: it must be a column of the images, which have "
+                f"{listing(images.columns, 40)}. Give images= (--images) with that column."
+            )
+        column = images[name].alias("cluster")
+        if missing := (column.fill_nan(None) if column.dtype.is_float() else column).null_count():
+            raise InputError(
+                f"Cannot cluster by {name!r}: {missing:,} images have none. Give each image that stands "
+                "alone a value of its own."
+            )
+    return group_numbers(columns_of(images, names), len(images))[1]
 
 
 def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

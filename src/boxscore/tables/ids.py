@@ -160,7 +160,7 @@ def named_alike(first: pl.Series, second: pl.Series) -> bool:
 
 def pick(column: pl.Series, places: Integers) -> pl.Series:
     """Gather at positions, with null where one is `UNKNOWN`."""
-    return column.gather(places, null_on_oob=True)
+    return column.alias("picked").gather(places, null_on_oob=True).alias(column.name)  # A name may look like a pattern.
 
 
 def listed_once(table: pl.DataFrame, key: str, what: str, origin: str) -> pl.DataFrame:
