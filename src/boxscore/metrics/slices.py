@@ -1,7 +1,7 @@
 """Slices: what `by=` means, and the keys and order of a result's rows."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -106,7 +106,11 @@ class Slicing:
 
     def _by_keys(self) -> list[tuple[pl.Series, pl.Expr]]:
         """For each `by` column, its values and the row among them."""
-        homes = {"scope": self.scope_keys, "image_slice": self.image_keys, "class_index": self.run.lists.classes[:, :1]}
+        homes: dict[str, Iterable[pl.Series]] = {
+            "scope": self.scope_keys,
+            "image_slice": self.image_keys,
+            "class_index": [self.run.lists.classes["label"]],
+        }
         keys = {column.name: (column, pl.col(index)) for index, table in homes.items() for column in table}
         return [keys[name] for name in self.by]
 
