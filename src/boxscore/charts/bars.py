@@ -35,7 +35,7 @@ def counts(table: Table) -> theme.Chart:
         alt.Chart()
         .mark_bar(height=14, stroke="white", strokeWidth=0.5)
         .encode(
-            x=alt.X("boxes:Q", axis=theme.axis("Boxes", format="~s", tickMinStep=1)),
+            x=alt.X("boxes:Q", axis=theme.axis("Boxes", format=",d", tickMinStep=1)),
             y=row_axis(rows),
             color=theme.colour_by("kind", list(_COUNTED.values()), colours),
             order="place:Q",
@@ -72,9 +72,10 @@ def operating_points(table: Table) -> theme.Chart:
         precision=figures(rows["precision"]),
         recall=figures(rows["recall"]),
     )
+    ends = [0, 1, *rows["threshold"].drop_nulls()]
     base = alt.Chart().encode(y=row_axis(rows, grid=True))
     dots = base.encode(
-        x=alt.X("threshold:Q", scale=alt.Scale(zero=False, padding=30), axis=theme.axis("Threshold")),
+        x=alt.X("threshold:Q", scale=alt.Scale(domain=[min(ends), max(ends)]), axis=theme.axis("Threshold")),
         tooltip=theme.tooltips(Row="row", Threshold="text", Precision="precision", Recall="recall"),
     )
     layers = [
