@@ -117,10 +117,13 @@ def evaluate(
             evaluation.save(save)
         return evaluation
 
+    from boxscore.parts.planning import Request
     from boxscore.parts.writing import evaluate_parts
 
     size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
-    return _read_rightly(partial(evaluate_parts, _read(sides, files, workers), rules, save, size, workers), options)
+    return _read_rightly(
+        partial(evaluate_parts, Request(_read(sides, files, workers), rules, size, workers), save), options
+    )
 
 
 def read_references(path: Any, *, format: str | None = None, columns: Columns = None) -> Source:

@@ -17,7 +17,8 @@ from boxscore.parts.dealing import Dealt
 from boxscore.parts.merging import Bands, Merging, Spill
 from boxscore.parts.pieces import Piece, write_parquet, write_scratch
 from boxscore.parts.planning import Plan
-from boxscore.parts.run import Lists, Part, Parts, RankedBands, spill_lineup
+from boxscore.parts.ranked import RankedBands, by_rank, spill_lineup
+from boxscore.parts.run import Lists, Part, Parts
 from boxscore.parts.saved import part_file
 from boxscore.parts.work import once
 from boxscore.parts.workers import Workers
@@ -48,7 +49,11 @@ class FirstPass(Parts):
     def lined_up(self, job: Job[tuple[Columns, Any]]) -> Lineup[Any]:
         if not self.dealt:
             return super().lined_up(job)
-        merging, dealt, self.dealt = self.merging_by_rank(), list(enumerate(self.dealt)), []
+        merging, dealt, self.dealt = (
+            by_rank(self.protocol, len(self.parts), self.part_size),
+            list(enumerate(self.dealt)),
+            [],
+        )
         finish = partial(_finish, job=job, lists=self._lists, protocol=self.protocol, merging=merging, work=self.folder)
 
         def task(item: tuple[int, Dealt], work: Path = self.folder) -> _Finished:

@@ -33,6 +33,13 @@ _ROLES: tuple[Role, Role] = ("references", "detections")
 _SAMPLED_PARTS = 5
 
 
+class Request(NamedTuple):
+    inputs: Sequence[Source | ParquetFiles]
+    protocol: Protocol
+    part_size: int
+    workers: Workers
+
+
 class _Side(NamedTuple):
     source: Source  # All of it if it is in memory, or else its sample.
     stands_for: Integers | int  # By row of the source.
@@ -48,14 +55,8 @@ class Plan(NamedTuple):
     lists: Lists
 
 
-def split(
-    inputs: Sequence[Source | ParquetFiles],
-    options: Options,
-    protocol: Protocol,
-    folder: Path,
-    part_size: int,
-    workers: Workers,
-) -> tuple[Plan, list[Dealt]] | Misreading:
+def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[Dealt]] | Misreading:
+    inputs, protocol, part_size, workers = request
     sides = [_surveyed(given, role, options, part_size, workers) for given, role in zip(inputs, _ROLES, strict=True)]
     built = build_dataset(sides[0].source, sides[1].source, options)
     parts = dealing.cut_into_parts(_boxes_by_image(built, sides), part_size)

@@ -2,27 +2,24 @@
 
 import copy
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from boxscore import storage
-from boxscore.arrays import Columns, sort_rows
-from boxscore.errors import InputError
+from boxscore.arrays import Columns
 from boxscore.matching import Matcher, Run
-from boxscore.matching.ranking import tie_order
 from boxscore.matching.run import Job, Lineup, Result
+from boxscore.parts.lazy import lazily, named
 from boxscore.parts.merging import Bands, Merging, Spill
 from boxscore.parts.pieces import Piece
-from boxscore.parts.workers import Workers, in_order
+from boxscore.parts.ranked import RankedBands, by_rank, spill_lineup
+from boxscore.parts.scratch import Scratch
+from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 
@@ -42,25 +39,6 @@ class Lists(NamedTuple):
     @lru_cache(maxsize=2)  # noqa: B019 (a worker reads them once for all its tasks)
     def read(self) -> Dataset:
         return storage.dataset_of({name: piece.read() for name, piece in self.tables}, self.in_pixels).without_boxes()
-
-
-class Scratch:
-    """A folder that lasts as long as this object."""
-
-    def __init__(self, within: Path | None, prefix: str) -> None:
-        try:
-            self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=within))
-        except OSError as error:
-            raise InputError(
-                f"Cannot make a scratch folder in {within or tempfile.gettempdir()}: {error.strerror}."
-            ) from error
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    def __deepcopy__(self, _: object) -> "Scratch":
-        return self
-
-    def __reduce__(self) -> NoReturn:
-        raise InputError("This evaluation lives in a temporary folder, and cannot be pickled. Evaluate with save=.")
 
 
 class Parts(Run):
@@ -117,15 +95,15 @@ class Parts(Run):
             scratch, merging = self._scratch(), Merging(keys, len(self.parts), self.part_size // 2)
 
             def spill(matcher: Matcher, folder: Path = scratch.path) -> Spill:
-                return merging.spill(job(matcher).filter(wanted).select(_named([*columns, *keys])).collect(), folder)
+                return merging.spill(job(matcher).filter(wanted).select(named([*columns, *keys])).collect(), folder)
 
             for band in Bands(self.each(spill), merging):
                 yield band.sort(keys, maintain_order=True).drop(keys)
 
-        return _lazily(tables, schema)
+        return lazily(tables, schema)
 
     def lined_up(self, job: Job[tuple[Columns, Result]]) -> Lineup[Result]:
-        scratch, merging = self._scratch(), self.merging_by_rank()
+        scratch, merging = self._scratch(), by_rank(self.protocol, len(self.parts), self.part_size)
         spills, asides = zip(
             *self.each(partial(spill_lineup, job=job, merging=merging, folder=scratch.path)), strict=True
         )
@@ -137,50 +115,13 @@ class Parts(Run):
 
         def collected(columns: list[str], wanted: pl.Expr) -> Iterator[pl.DataFrame]:
             for table in begun.pop() if begun else tables():
-                yield table.filter(wanted).select(_named(columns)).collect()
+                yield table.filter(wanted).select(named(columns)).collect()
 
-        return _lazily(collected, first.collect_schema())
-
-    def merging_by_rank(self) -> Merging:
-        """Parts are in order of image, so ties that go by image need no key."""
-        return Merging(
-            ["group", "@fall", *["@tie"] * (self.protocol.score_ties == "row")], len(self.parts), self.part_size
-        )
+        return lazily(collected, first.collect_schema())
 
     def _scratch(self) -> Scratch:
         """Beside the run, where there is room and workers can reach it."""
         return Scratch(self.folder if os.access(self.folder, os.W_OK) else None, storage.SCRATCH)
-
-
-class RankedBands:
-    def __init__(self, bands: Bands, scratch: Scratch | None = None) -> None:
-        self._bands, self._scratch = bands, scratch
-
-    def __len__(self) -> int:
-        return len(self._bands)
-
-    def __iter__(self) -> Iterator[Columns]:
-        return in_order(_ranked, self._bands)
-
-
-def _ranked(band: pl.DataFrame) -> Columns:
-    columns = {column.name: column.to_numpy() for column in band}
-    score = -columns.pop("@fall")
-    rows, group = sort_rows(columns.pop("group"), score, columns.pop("@tie", None))
-    return {"group": group, "score": score.take(rows)} | {name: column.take(rows) for name, column in columns.items()}
-
-
-def spill_lineup(
-    matcher: Matcher, job: Job[tuple[Columns, Result]], merging: Merging, folder: Path
-) -> tuple[Spill, Result]:
-    columns, aside = job(matcher)
-    detection = pl.col("detection")
-    keys = {
-        "@fall": -pl.lit(matcher.dataset.detections["score"]).gather(detection),
-        "@tie": tie_order(matcher.dataset, matcher.protocol, detection),
-    }
-    table = pl.DataFrame(columns).with_columns(key.alias(name) for name, key in keys.items() if name in merging.keys)
-    return merging.spill(table.drop("detection", "score", strict=False), folder), aside
 
 
 def _dataset(lists: Lists, part: Part) -> Dataset:
@@ -200,25 +141,3 @@ def _joined(datasets: Sequence[Dataset]) -> Dataset:
     return joined.with_references(joined.references["row"].arg_sort()).with_detections(
         joined.detections["row"].arg_sort()
     )
-
-
-def _named(columns: Sequence[str]) -> pl.Expr:
-    return pl.selectors.by_name(columns)
-
-
-def _lazily(tables: Callable[[list[str], pl.Expr], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
-    """A table that is made piece by piece as it is read. `tables` is told which columns and rows are wanted."""
-
-    def source(
-        columns: list[str] | None, wanted: pl.Expr | None, rows: int | None, _: int | None
-    ) -> Iterator[pl.DataFrame]:
-        wanted, columns = pl.lit(True) if wanted is None else wanted, columns or schema.names()
-        if rows is None:
-            yield from tables(columns, wanted)
-            return
-        for table in tables(columns, pl.lit(True)):  # The first rows count before any are filtered out.
-            yield table.head(rows).filter(wanted)
-            if (rows := rows - len(table)) <= 0:
-                return
-
-    return register_io_source(source, schema=schema)
