@@ -83,8 +83,9 @@ def test_a_score_on_an_edge_is_in_the_lower_bin(dtype):
     assert evaluation.calibration(0.9).collect()["high"].to_list() == [0.9, 1]
 
 
-def test_calibration_refuses_what_is_no_probability():
-    evaluation = bs.evaluate(table(REFERENCES), table(DETECTIONS).with_columns(pl.col("score") * 100))
+@pytest.mark.parametrize("factor", [100, -1])
+def test_calibration_refuses_what_is_no_probability(factor):
+    evaluation = bs.evaluate(table(REFERENCES), table(DETECTIONS).with_columns(pl.col("score") * factor))
     with pytest.raises(bs.InputError, match="needs scores from 0 to 1"):
         evaluation.calibration()
     with pytest.raises(bs.InputError, match="bins must be a whole number"):

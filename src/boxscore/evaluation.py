@@ -238,7 +238,7 @@ class Evaluation:
         path: str | os.PathLike[str],
         pictures: str | os.PathLike[str] | None = None,
         *,
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         by: By = None,
         title: str | None = None,
     ) -> None:

@@ -80,7 +80,8 @@ def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) 
 
 def _bins(score: Floats, bins: int) -> Integers:
     """Each bin holds its upper edge, which is rounded as the scores were. The first holds 0 too."""
-    if len(score) and not 0 <= (low := score.min()) <= (high := score.max()) <= 1:
+    low, high = (score.min(), score.max()) if len(score) else (0, 1)
+    if low < 0 or high > 1:
         raise InputError(f"Calibration needs scores from 0 to 1, and these go from {low:g} to {high:g}.")
     edges = (np.arange(bins + 1) / bins).astype(score.dtype)
     edges[0] = -1

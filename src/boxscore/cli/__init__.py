@@ -1,8 +1,8 @@
 """The `boxscore` command. It imports the engine only once it has work, so that `--help` is quick."""
 
+import io
 import sys
 import traceback
-from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -23,8 +23,8 @@ app.command(rank.rank, sort_key=3)
 
 def main(arguments: list[str] | None = None) -> int:
     """Return the exit status."""
-    stdout: Any = sys.stdout
-    stdout.reconfigure(errors="backslashreplace")  # A class name must not crash a terminal that cannot show it.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not crash a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         outcome = app(arguments, exit_on_error=False, result_action="return_value")
         return _finish(outcome) if outcome else DONE
