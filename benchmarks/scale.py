@@ -19,22 +19,28 @@ QUERIES = {
 }
 
 
-def prepare(copies, one_class):
-    """Draws of `large`, a file each. Rows are shuffled and ids interleave, so every file feeds every part."""
+def prepare(copies, awkward):
+    """Copies of `large` under ids of their own, a file each.
+
+    If awkward, one class holds all the boxes, rows are shuffled and ids interleave, so every file feeds every part.
+    """
+    import engine
     import polars as pl
     import workloads
 
-    folder, shape = INPUTS / f"large-x{copies}{'-one-class' * one_class}", workloads.SHAPES["large"]
+    folder, original = INPUTS / f"large-x{copies}{'-awkward' * awkward}", engine.prepare("large", 0)
     if (folder / "images.parquet").exists():
         return folder
-    for seed in range(copies):
-        for side, table in zip(SIDES, workloads.draw(shape, seed), strict=True):
-            (folder / side).mkdir(parents=True, exist_ok=True)
-            table = table.drop("segmentation", strict=False).with_columns(pl.col("image_id") * copies - seed)
-            table = table.with_columns(category_id=1) if one_class else table
-            table.sample(fraction=1, shuffle=True, seed=seed).write_parquet(folder / side / f"{seed}.parquet")
-    images = pl.DataFrame({"image": range(1, shape.images * copies + 1)})
-    images.with_columns(camera=pl.col("image") % 8).write_parquet(folder / "images.parquet")
+    images, image = workloads.SHAPES["large"].images, pl.col("image_id")
+    for side in SIDES:
+        (folder / side).mkdir(parents=True, exist_ok=True)
+        table = pl.read_parquet(original / f"{side}.parquet")
+        table = table.with_columns(category_id=1).sample(fraction=1, shuffle=True, seed=0) if awkward else table
+        for copy in range(copies):
+            own = image * copies - copy if awkward else image + copy * images
+            table.with_columns(own).write_parquet(folder / side / f"{copy}.parquet")
+    listed = pl.DataFrame({"image": range(1, images * copies + 1)})
+    listed.with_columns(camera=pl.col("image") % 8).write_parquet(folder / "images.parquet")
     return folder
 
 
@@ -42,6 +48,7 @@ def child(folder, how):
     import polars as pl
 
     import boxscore as bs
+    from boxscore import evaluate  # Imports are not timed.
 
     folder, peaks = Path(folder), []
     inputs, run = [*(folder / side for side in SIDES), folder / "images.parquet"], folder / "run"
@@ -51,10 +58,10 @@ def child(folder, how):
         report(seconds=time.perf_counter() - start)
         return (folder / "result").unlink(missing_ok=True)
     if how == "memory":
-        inputs = [INPUTS / "large-0" / f"{side}.parquet" for side in SIDES]
-        start, figures = time.perf_counter(), bs.evaluate(*inputs, **OPTIONS).metrics
+        inputs = [folder / side / "0.parquet" for side in SIDES]
+        start, figures = time.perf_counter(), evaluate(*inputs, **OPTIONS).metrics
         seconds, detections = time.perf_counter() - start, pl.scan_parquet(inputs[1]).select(pl.len()).collect().item()
-        return report(seconds=seconds, detections=detections)
+        return report(seconds=seconds, detections=detections, figures=figures)
 
     shutil.rmtree(run, ignore_errors=True)
     client = None
@@ -63,7 +70,7 @@ def child(folder, how):
 
         client = Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     start = time.perf_counter()
-    evaluation = bs.evaluate(*inputs, save=run, client=client, part_size=2_000_000, **OPTIONS)
+    evaluation = evaluate(*inputs, save=run, client=client, part_size=1_000_000, **OPTIONS)
     figures, seconds = evaluation.metrics, time.perf_counter() - start
     if client:
         peaks = list(client.run(peak_megabytes).values())
@@ -71,20 +78,24 @@ def child(folder, how):
     return report(seconds=seconds, detections=evaluation.totals["detections"], figures=figures, workers=peaks)
 
 
-def compare(copies, one_class, workers, queries):
-    import engine
-
-    engine.prepare("large", 0)
-    folder = prepare(copies, one_class)
-    names = {"memory": "`large` in memory", "0": "by parts"} | {
+def compare(copies, awkward, workers, queries):
+    folder = prepare(copies, awkward)
+    names = {"memory": "one copy in memory", "0": "by parts"} | {
         str(count): f"Dask, {count} workers" for count in workers
     }
     results = in_turn(__file__, {"memory": (folder, "memory")}, 3) | in_turn(
         __file__, {how: (folder, how) for how in list(names)[1:]}, 1
     )
     runs = {how: sorted(own, key=lambda run: run["seconds"])[len(own) // 2] for how, own in results.items()}
-    if any(run.get("figures", runs["0"]["figures"]) != runs["0"]["figures"] for run in runs.values()):
-        sys.exit("The runs disagree.")
+    parted = runs["0"]["figures"]
+    if any(run["figures"] != parted for how, run in runs.items() if how != "memory"):
+        sys.exit("The runs by parts disagree.")
+    # The copies tie with each other, which moves AP a little and recall not at all.
+    if any(
+        abs(value - parted[name]) > (1e-12 if "R" in name else 1e-4)
+        for name, value in runs["memory"]["figures"].items()
+    ):
+        sys.exit("The copies do not give the figures of one.")
     each = {how: run["seconds"] / run["detections"] for how, run in runs.items()}
     rows = [
         [
@@ -109,8 +120,8 @@ if __name__ == "__main__":
     else:
         parser = argparse.ArgumentParser(description=__doc__)
         parser.add_argument("--copies", type=int, default=10)
-        parser.add_argument("--one-class", action="store_true", help="one class holds all the boxes")
+        parser.add_argument("--awkward", action="store_true", help="shuffled rows, all of one class")
         parser.add_argument("--workers", type=int, nargs="*", default=[1, 2])
         parser.add_argument("--queries", action="store_true", help="also time queries on the saved run")
         given = parser.parse_args()
-        compare(given.copies, given.one_class, given.workers, QUERIES if given.queries else ())
+        compare(given.copies, given.awkward, given.workers, QUERIES if given.queries else ())

@@ -75,7 +75,7 @@ def test_a_killed_run_resumes_from_its_finished_parts(step, done, kept, job, mat
         bs.load(options["save"])
     resumed = bs.evaluate(*inputs, **options)
     everything = set(range(len(resumed._run.parts)))
-    assert set(range(kept + 1, len(everything))) <= set(matched) <= everything - set(range(kept))  # Two run at once.
+    assert set(range(kept + 2, len(everything))) <= set(matched) <= everything - set(range(kept))  # Three run at once.
     assert_same(resumed, whole, BOX_TABLES | {"average_precision": QUERIES["average_precision"]})
 
 

@@ -137,11 +137,12 @@ def write_tables(
     for name, table in {**tables, MANIFEST: pl.DataFrame([manifest])}.items():
         with (writing / f"{name}.parquet").open("wb") as file:
             table.write_parquet(file, metadata={_RUN_ID: run_id}, compression="lz4")
-            file.flush()
-            os.fsync(file.fileno())
 
 
 def put_in_place(writing: Path, folder: Path) -> None:
+    for path in filter(Path.is_file, writing.rglob("*")):  # On disk, before the earlier run is given up.
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
     writing.rename(folder / _READY)
     _move_into_place(folder)
     for of_earlier_run in folder.glob(f"{SCRATCH}*"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from boxscore.parts.chunks import ParquetFiles
 
 MOST_BOXES_IN_MEMORY, MOST_BYTES_IN_MEMORY = 16_000_000, 1_000_000_000
-_PART_BOXES, _PART_BYTES = 2_000_000, 100_000_000
+_PART_BOXES, _PART_BYTES = 1_000_000, 100_000_000
 
 
 def is_too_large(sides: Sequence[ParquetFiles | None]) -> bool:

@@ -1,6 +1,7 @@
 """Deal each chunk's boxes out to the parts, as checked and keyed tables."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +20,9 @@ from boxscore.tables.boxes import check_boxes
 from boxscore.tables.build import Linked
 from boxscore.tables.ids import UNKNOWN, Coded
 
-Hand = dict[int, Piece]  # By part: what one chunk has for it.
+Hand = dict[int, list[Piece]]  # By part: what one chunk has for it.
 Dealt = dict[str, list[Piece]]  # By side: what all the chunks have for one part.
+_PIECE_ROWS = 100_000  # Buffers of this size are reused, where larger ones are paged in afresh.
 
 
 class Reading(NamedTuple):
@@ -61,10 +63,17 @@ def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range]
         rows, part = sort_rows(part)
         table = table[rows]
     edges = np.searchsorted(part, np.arange(len(parts) + 1, dtype=np.uint32)).tolist()
-    filled = [place for place in range(len(parts)) if edges[place] < edges[place + 1]]
-    return dict(
-        zip(filled, write_scratch(folder, (table[edges[place] : edges[place + 1]] for place in filled)), strict=True)
-    )
+    cuts = [
+        (place, start, min(start + _PIECE_ROWS, end))
+        for place, (first, end) in enumerate(pairwise(edges))
+        for start in range(first, end, _PIECE_ROWS)
+    ]
+    hand: Hand = {}
+    for (place, *_), piece in zip(
+        cuts, write_scratch(folder, (table[start:end] for _, start, end in cuts)), strict=True
+    ):
+        hand.setdefault(place, []).append(piece)
+    return hand
 
 
 def gathered(lists: Dataset, pieces: Dealt) -> Dataset:

@@ -10,8 +10,6 @@ import polars as pl
 
 from boxscore.parts.pieces import Piece, write_scratch
 
-_MOST_BLOCK_ROWS = 65_536
-
 
 class Spill(NamedTuple):
     """One part's sorted table, in blocks."""
@@ -28,8 +26,8 @@ class Merging(NamedTuple):
 
     @property
     def block_rows(self) -> int:
-        """While merging, up to a block of each part waits for the next band."""
-        return min(max(self.band_rows // (2 * self.parts), self.band_rows // 1024, 1), _MOST_BLOCK_ROWS)
+        """While merging, up to a block of each part waits for a later band: in all, a few bands' worth."""
+        return max(self.band_rows // max(self.parts // 4, 8), 1)
 
     def spill(self, table: pl.DataFrame, folder: Path) -> Spill:
         firsts = table.select(self.keys).gather_every(self.block_rows)

@@ -1,13 +1,13 @@
 """Tables on disk with a checksum, so that a damaged one is refused rather than counted."""
 
 import io
-import os
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -28,10 +28,11 @@ class Piece(NamedTuple):
         return cls(str(path), 0, len(data := path.read_bytes()), zlib.crc32(data))
 
     def read(self) -> pl.DataFrame:
-        return (pl.read_parquet if self.path.endswith(".parquet") else pl.read_ipc)(self._checked()).rechunk()
+        return (pl.read_parquet if self.path.endswith(".parquet") else pl.read_ipc)(self._checked())
 
     def copy(self, path: Path) -> None:
-        _write_durably(path, self._checked())
+        with written(path) as file:
+            file.write(self._checked())
 
     def _checked(self) -> bytes:
         if (data := self._data()) is None:
@@ -56,26 +57,30 @@ class Piece(NamedTuple):
 
 def write_scratch(folder: Path, tables: Iterable[pl.DataFrame]) -> list[Piece]:
     """Write the tables to one new file. Its name is never used again, so a task may run twice."""
-    path, pieces = folder / f"{uuid.uuid4().hex}.arrows", []
-    with written(path) as file:
-        for table in tables:
-            data = table.write_ipc(None).getbuffer()
-            pieces.append(Piece(str(path), file.tell(), len(data), zlib.crc32(data)))
-            file.write(data)
-    return pieces
+    with written(path := folder / f"{uuid.uuid4().hex}.arrows") as file:
+        return [_appended(file, path, table.write_ipc) for table in tables]
 
 
 def write_parquet(path: Path, table: pl.DataFrame) -> Piece:
-    table.write_parquet(buffer := io.BytesIO(), compression="lz4")
-    _write_durably(path, data := buffer.getbuffer())
-    return Piece(str(path), 0, len(data), zlib.crc32(data))
-
-
-def _write_durably(path: Path, data: bytes | memoryview) -> None:
     with written(path) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        return _appended(file, path, partial(table.write_parquet, compression="lz4"))
+
+
+def _appended(file: BinaryIO, path: Path, write: Callable[[Any], object]) -> Piece:
+    start, summing = file.tell(), _Summing(file)
+    write(summing)
+    return Piece(str(path), start, file.tell() - start, summing.checksum)
+
+
+class _Summing(io.RawIOBase):
+    """Takes the checksum as the bytes pass, which spares a copy of them all."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.checksum = file, 0
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return self._file.write(data)
 
 
 @contextmanager

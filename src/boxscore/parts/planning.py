@@ -72,7 +72,7 @@ def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[
 
     hands = {role: _hands(side, role, built, plan, workers) for role, side in zip(_ROLES, sides, strict=True)}
     dealt: list[Dealt] = [
-        {role: [hand[part] for hand in own if part in hand] for role, own in hands.items()}
+        {role: [piece for hand in own for piece in hand.get(part, ())] for role, own in hands.items()}
         for part in range(len(parts))
     ]
     sample = built._replace(dataset=_spread_out(lists.read(), dealt))

@@ -1,4 +1,4 @@
-"""Where the tasks run: here, two at a time, or on Dask, which schedules and retries them."""
+"""Where the tasks run: here, a few at a time, or on Dask, which schedules and retries them."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from boxscore.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], object]  # A step's name, the tasks done, and how many there are.
-_AT_ONCE = 2
+_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Workers:
 
 
 def in_order(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Two at a time, so that one computes while the other reads or writes. More would only take more memory."""
+    """A few at a time, so that some compute while others read or write. More would only take more memory."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
