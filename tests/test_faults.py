@@ -211,5 +211,7 @@ def test_the_command_takes_a_scheduler_and_the_run_outlives_its_client(client, j
 
 
 def test_bad_input_on_a_worker_is_refused_as_here(client, job, tmp_path):
-    pl.read_parquet(path := tmp_path / "found-1.parquet").with_columns(w=-1).write_parquet(path)
-    assert "found-1.parquet, row index 0: the box has a negative width" in refusal(*job[0], **job[1], client=client)
+    pl.read_parquet(path := tmp_path / "found-1.parquet").with_columns(
+        w=pl.when(pl.row_index() == 5).then(-1).otherwise("w")
+    ).write_parquet(path)
+    assert "found-1.parquet, row index 5: the box has a negative width" in refusal(*job[0], **job[1], client=client)

@@ -21,6 +21,7 @@ class Span(NamedTuple):
     path: str
     start: int = 0
     length: int | None = None
+    columns: Sequence[str] | None = None
 
 
 def read_parquet(paths: Sequence[str], origin: str) -> Source:
@@ -58,7 +59,8 @@ def parquet_rows(path: str) -> int:
 
 def _read_span(span: Span, origin: str) -> pl.DataFrame:
     with _parquet(span.path) as scan:
-        return _with_partition(scan.slice(span.start, span.length).collect(), span.path, origin)
+        wanted = pl.all() if span.columns is None else pl.selectors.by_name(span.columns, require_all=False)
+        return _with_partition(scan.slice(span.start, span.length).select(wanted).collect(), span.path, origin)
 
 
 @contextmanager

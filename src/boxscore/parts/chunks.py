@@ -21,13 +21,18 @@ class Chunk(NamedTuple):
     stamps: Sequence[tuple[int, int]]  # Each file's size and time, when the run began.
     columns: Source  # Without rows: the columns that all the files have between them.
 
-    def read(self) -> Source:
+    def read(self, columns: Sequence[str] | None = None) -> Source:
+        """Columns that are not asked for are null."""
         with reading(self.columns.origin):
-            source = read_parquet_spans(self.spans, self.columns.origin)
+            source = read_parquet_spans([span._replace(columns=columns) for span in self.spans], self.columns.origin)
             for span, stamp in zip(self.spans, self.stamps, strict=True):
                 if _stamp(span.path) != stamp:
                     raise InputError(f"{span.path} has changed since the evaluation began. Start it again.")
         return dataclasses.replace(source, boxes=end_to_end([self.columns.boxes, source.boxes], source.origin))
+
+    def head(self, rows: int) -> "Chunk":
+        first = self.spans[0]
+        return self._replace(spans=[first._replace(length=min(rows, first.length or 0))], stamps=self.stamps[:1])
 
     def digest(self) -> str:
         """Tells this chunk from any other. A file's bytes count in the chunk where it begins."""

@@ -10,6 +10,7 @@ import polars as pl
 
 from boxscore import storage
 from boxscore.arrays import Integers, is_rising, sort_rows
+from boxscore.errors import InputError
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.source import BoxFormat, Role
 from boxscore.parts.chunks import Chunk
@@ -18,7 +19,7 @@ from boxscore.parts.run import Lists
 from boxscore.tables import Dataset
 from boxscore.tables.boxes import check_boxes
 from boxscore.tables.build import Linked
-from boxscore.tables.ids import UNKNOWN, Coded
+from boxscore.tables.ids import UNKNOWN, Coded, pick
 
 Hand = dict[int, list[Piece]]  # By part: what one chunk has for it.
 Dealt = dict[str, list[Piece]]  # By side: what all the chunks have for one part.
@@ -90,4 +91,7 @@ def _indices(ids: Coded, by_row: Integers) -> pl.DataFrame:
 
 def _looked_up(ids: Coded, indices: Piece) -> Integers:
     known = indices.read()
-    return ids.spread(ids.distinct.replace_strict(known["id"], known["index"], return_dtype=pl.UInt32).to_numpy())
+    places = known["id"].search_sorted(ids.distinct).to_numpy()
+    if not pick(known["id"], places).eq_missing(ids.distinct).all():
+        raise InputError("An input has changed since the evaluation began. Start it again.")
+    return ids.spread(known["index"].to_numpy().take(places))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.parts.pieces import Piece, write_scratch
+from boxscore.parts.workers import in_order
 
 
 class Spill(NamedTuple):
@@ -53,9 +54,9 @@ class Bands:
         """A band ends where the next unread block begins: every row before that has been read."""
         empty = self._spills[0].empty.read()
         waiting: dict[int, list[pl.DataFrame]] = defaultdict(list)
-        for place, blocks in enumerate(self._plan, start=1):
-            for part, block in blocks.select("part", "block").iter_rows():
-                waiting[part].append(self._spills[part].blocks[block].read())
+        for place, blocks in enumerate(in_order(self._read, self._plan), start=1):
+            for part, block in blocks:
+                waiting[part].append(block)
             end = self._plan[place].row(0, named=True) if place < len(self._plan) else None
             band = [empty]
             for part, tables in sorted(waiting.items()):
@@ -66,6 +67,11 @@ class Bands:
             yield pl.concat(band, rechunk=True)
         if not self._plan:
             yield empty
+
+    def _read(self, blocks: pl.DataFrame) -> list[tuple[int, pl.DataFrame]]:
+        return [
+            (part, self._spills[part].blocks[block].read()) for part, block in blocks.select("part", "block").rows()
+        ]
 
     def _rows_before(self, block: pl.DataFrame, end: dict[str, Any], part: int) -> int:
         low, high = 0, len(block)

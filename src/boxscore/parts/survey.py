@@ -1,4 +1,4 @@
-"""Check every row, and keep the few that decide how all are read: one for each image and class, and the odd boxes.
+"""Keep the few rows that decide how all are read: one for each image and class, and the boxes that show the units.
 
 The ordinary `build_dataset` runs on those, so ids, names and units are settled by the same rules as in memory.
 """
@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, flagged
 from boxscore.formats.columns import FILE_NAMES, FRAMES, VIDEOS, find_column, require_column
 from boxscore.formats.layouts import evened_out
-from boxscore.formats.source import Role, Source
+from boxscore.formats.source import FILE, LINE, Role, Source
 from boxscore.parts.chunks import Chunk
 from boxscore.parts.workers import Workers
 from boxscore.tables import Options
 from boxscore.tables.boxes import check_boxes
 from boxscore.tables.build import input_rows
+from boxscore.tables.ids import UNKNOWN, pick
 from boxscore.tables.units import telling_rows
+
+_FIRST_ROWS = 100
 
 
 class Sample(NamedTuple):
@@ -29,12 +32,11 @@ class Sample(NamedTuple):
     is_telling: pl.Series  # By row: its box may decide whether all are normalised.
 
     def thinned(self) -> "Sample":
-        table, origin = self.source.boxes, self.source.origin
-        image, label = (table[require_column(table, name, origin)] for name in ("image", "label"))
+        table = self.source.boxes
+        image, label, *partners = (table[name] for name in _naming_columns(self.source))
         # Two rows can show that a file name or a frame does not go one to one with the image.
-        partners = filter(None, (find_column(table, names, origin) for names in (FILE_NAMES, FRAMES, VIDEOS)))
-        keys = {"image": image, "is_empty": label.is_null()} | {
-            f"partner_{n}": table[name] for n, name in enumerate(partners)
+        keys = {"image": image, "is_empty": label.alias("").is_null()} | {
+            f"partner_{n}": each for n, each in enumerate(partners)
         }
         rows = pl.DataFrame({**keys, "label": label, "count": self.stands_for}).with_row_index().lazy()
         sums = (pl.col("index").min(), pl.col("count").sum())
@@ -58,7 +60,7 @@ def survey(chunks: Sequence[Chunk], role: Role, options: Options, workers: Worke
     samples: list[Sample] = []
     digests = []
     for sample, digest in workers.map(
-        f"Checking the {role}", partial(_survey_chunk, role=role, options=options), chunks
+        f"Surveying the {role}", partial(_survey_chunk, role=role, options=options), chunks
     ):
         samples.append(sample)
         digests.append(digest)
@@ -67,12 +69,39 @@ def survey(chunks: Sequence[Chunk], role: Role, options: Options, workers: Worke
     return _joined(samples), digests
 
 
+def _naming_columns(source: Source) -> list[str]:
+    """The image, the label, and any other column that may name an image."""
+    table, origin = source.boxes, source.origin
+    partners = filter(None, (find_column(table, names, origin) for names in (FILE_NAMES, FRAMES, VIDEOS)))
+    return [require_column(table, "image", origin), require_column(table, "label", origin), *partners]
+
+
 def _survey_chunk(chunk: Chunk, role: Role, options: Options) -> tuple[Sample, str]:
-    source, own = chunk.read(), getattr(options, role)
+    """One box that is plainly in pixels settles the units. It then stands in for all, and only the ids are read."""
+    first = chunk.head(_FIRST_ROWS).read()
+    telling, is_settled = _telling(first, role, options)
+    if not is_settled:
+        source = chunk.read()
+        return _sample(source, _telling(source, role, options)[0]), chunk.digest()
+    naming = _naming_columns(first)
+    sample = _sample(chunk.read(list(set(naming))), telling[:1])
+    rows = sample.source.boxes
+    stand_in = np.where(rows[naming[1]].alias("").is_null().to_numpy(), UNKNOWN, telling[0])
+    others = (column for column in first.boxes if column.name not in (*naming, FILE, LINE))
+    source = dataclasses.replace(sample.source, boxes=rows.with_columns(pick(column, stand_in) for column in others))
+    return sample._replace(source=source), chunk.digest()
+
+
+def _telling(source: Source, role: Role, options: Options) -> tuple[Integers, bool]:
+    own = getattr(options, role)
     boxes = check_boxes(evened_out(source, role), role, options.lists.box_format, own.box_format)
-    telling = input_rows(boxes.source).gather(telling_rows(boxes.values))
-    is_telling = pl.repeat(False, len(source.boxes), eager=True).scatter(telling.sort(), True)
-    return Sample(source, np.ones(len(source.boxes), dtype=np.int64), is_telling).thinned(), chunk.digest()
+    rows, in_pixels = telling_rows(boxes.values)
+    return input_rows(boxes.source).to_numpy().take(rows), in_pixels and own.units != "normalised"
+
+
+def _sample(source: Source, telling: Integers) -> Sample:
+    rows = len(source.boxes)
+    return Sample(source, np.ones(rows, dtype=np.int64), pl.Series(flagged(telling, rows))).thinned()
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:

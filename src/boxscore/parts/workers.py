@@ -1,7 +1,7 @@
 """Where the tasks run: here, a few at a time, or on Dask, which schedules and retries them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -28,11 +28,17 @@ class Workers:
         on_cluster = self.client is not None and self.client.status != "closed"
         results = self._on_cluster(task, items) if on_cluster else in_order(task, items)
         self.announce(step, 0, len(items))
+        return self._announced(step, results, len(items))
+
+    def _announced(self, step: str, results: Generator[Result, None, None], total: int) -> Iterator[Result]:
         for done, result in enumerate(results, start=1):
-            self.announce(step, done, len(items))
+            try:
+                self.announce(step, done, total)
+            except BaseException as error:  # Running tasks end before the error goes on.
+                results.throw(error)
             yield result
 
-    def _on_cluster(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def _on_cluster(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
         from distributed import KilledWorker
 
         # Dask would look inside an item for keys and tasks of its own.
@@ -48,16 +54,21 @@ class Workers:
             futures.clear()  # Dask drops the tasks that nobody waits for.
 
 
-def in_order(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order(task: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """A few at a time, so that some compute while others read or write. More would only take more memory."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        running: deque[Future[Result]] = deque()
+    pool, running, is_abandoned = ThreadPoolExecutor(_AT_ONCE), deque[Future[Result]](), False
+    try:
         for item in items:
             running.append(pool.submit(task, item))
             if len(running) == _AT_ONCE:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except GeneratorExit:
+        is_abandoned = True  # Perhaps by the garbage collector on one of these threads, which cannot wait for itself.
+        raise
+    finally:
+        pool.shutdown(wait=not is_abandoned)
 
 
 class _Sealed:

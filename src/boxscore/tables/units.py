@@ -64,14 +64,13 @@ def looks_normalised(boxes: Mapping[str, NDArray[Any]]) -> bool:
     return any((boxes[name] % 1).any() for name in _CORNERS)
 
 
-def telling_rows(boxes: Values) -> Integers:
-    """A few rows that lead `sides_to_scale` to the same answer as all do."""
+def telling_rows(boxes: Values) -> tuple[Integers, bool]:
+    """A few rows that lead `sides_to_scale` to the same answer as all do, and whether one is too far for a share."""
     if not len(farthest := _farthest(boxes)):
-        return np.arange(0)
-    rows = [farthest.argmax()]
-    if farthest[rows[0]] <= _FARTHEST_SHARE:
-        rows += [(boxes[name] % 1).argmax() for name in _CORNERS]
-    return np.unique(rows)
+        return np.arange(0), False
+    if farthest[row := farthest.argmax()] > _FARTHEST_SHARE:
+        return np.array([row]), True
+    return np.unique([row, *((boxes[name] % 1).argmax() for name in _CORNERS)]), False
 
 
 def image_sizes(images: pl.DataFrame, index: Integers) -> list[Floats]:
