@@ -49,9 +49,10 @@ def test_slices_by_the_images_columns(command, tmp_path):
     ]
 
 
-def test_counts_are_at_the_first_iou_limit(command):
-    _, printed = command(*WATERMELONS, "--iou", "0.3,0.5", "--threshold", 0.6, "--json")
-    assert (printed["counts"]["iou"], printed["counts"]["tp"]) == (0.3, 3)
+def test_counts_are_at_a_half_or_else_the_lowest_iou_limit(command):
+    for limits, expected in (("0.9,0.3", (0.3, 3)), ("0.3,0.5", (0.5, 2))):
+        _, printed = command(*WATERMELONS, "--iou", limits, "--threshold", 0.6, "--json")
+        assert (printed["counts"]["iou"], printed["counts"]["tp"]) == expected
     assert printed["summary"]["AP"] == exactly((67 + 34 * 3 / 4 + 67 + 34 / 2) / 202)
 
 
@@ -89,7 +90,9 @@ def test_each_option_is_a_keyword_in_python():
 
     python_only = {"references", "detections", "sizes", "client", "progress"}  # --scheduler gives the client.
     assert keywords(Rules, Inputs) | {"save", "part_size"} == keywords(bs.evaluate) - python_only
-    assert keywords(compare) - {"paths", "rules", "outputs", "inputs"} <= keywords(bs.compare, bs.Comparison.gate)
+    assert keywords(compare) - {"paths", "rules", "outputs", "inputs"} <= keywords(
+        bs.compare, bs.Comparison.gate, bs.Comparison.report
+    )
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
@@ -148,7 +151,7 @@ def test_a_crash_is_no_failed_gate(command, monkeypatch):
     [
         (["--fail-under", "AP5O=0.1"], "no metric"),
         (["--json", "--markdown"], "Choose one"),
-        (["--report", "."], "it is a folder"),
+        (["--report", "."], "is a folder"),
         (["--report", "notes.txt/report.html"], "is a file, not a folder"),
         (["--report", "absent.csv"], "also uses that path"),
         (["--report", "report.html", "--pictures", "nowhere"], "needs a folder"),

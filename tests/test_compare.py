@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from compared import QUICK, one_box_each, street
 from conftest import exactly
@@ -53,6 +54,15 @@ def test_recall_on_single_objects_gives_the_paired_t_test_and_wilsons_interval()
     assert (row["low"], row["high"]) == pytest.approx(test.confidence_interval(0.9), abs=0.002)
     assert row["p_value"] == pytest.approx(test.pvalue, rel=0.2)
     assert (row["value_low"], row["value_high"]) == pytest.approx(share.proportion_ci(0.9, "wilson"), abs=0.003)
+
+
+def test_a_small_slice_that_collapses_among_many_fails_the_gate():
+    boxes = pl.DataFrame({"image": range(160)}).with_columns(label=1, x=0, y=0, w=20, h=20)
+    found = boxes.with_columns(x=pl.col("image") % 3, score=0.5)
+    images = boxes.select("image", camera=pl.col("image") // 8)
+    models = {name: bs.evaluate(boxes, found.slice(lost), images) for name, lost in (("old", 0), ("new", 8))}
+    checks = bs.compare(models, by="camera", resamples=200).gate(0.1).filter(~pl.col("passed"))
+    assert checks.select("camera", "reason").rows() == [(0, "dropped")]
 
 
 def test_some_metrics_are_those_rows_of_all(pair):

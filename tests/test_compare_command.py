@@ -64,7 +64,7 @@ def test_models_with_one_file_name_go_by_their_paths(compare, tmp_path, monkeypa
     for folder in "ab":
         (tmp_path / folder).mkdir()
         shutil.copy(WATERMELONS[1], f"{folder}/found.csv")
-    for second, names in (("b", ["a/found.csv", "b/found.csv"]), ("a", ["a/found.csv (1)", "a/found.csv (2)"])):
+    for second, names in (("b", ["a/found.csv", "b/found.csv"]), ("a", ["found.csv (1)", "found.csv (2)"])):
         _, printed, _ = compare(WATERMELONS[0], "a/found.csv", f"{second}/found.csv", "--json")
         assert [row["model"] for row in printed["summary"] if row["metric"] == "AP"] == names
 

@@ -100,7 +100,7 @@ def test_paths_keep_what_tells_them_apart():
         "b/x.json",
         "val/1.jpg",
     ]
-    assert without_folders(["C:\\Users\\me\\1.jpg", 7, None]) == ["1.jpg", "7", "none"]
+    assert without_folders(["C:\\Users\\me\\1.jpg", 7, None]) == ["1.jpg", "7", "(none)"]
 
 
 @pytest.mark.parametrize("protocol", ["coco", "lvis", "voc2007", "openimages", "ultralytics"])

@@ -136,7 +136,7 @@ class Comparison:
         path: str | os.PathLike[str],
         pictures: str | os.PathLike[str] | None = None,
         *,
-        threshold: float | None = None,
+        threshold: EachThreshold | None = None,
         title: str | None = None,
     ) -> None:
         """Write one HTML file that opens offline.

@@ -120,6 +120,12 @@ class Protocol:
                 beyond_cap = int(cap) > (self.max_detections or math.inf)
                 return [] if beyond_cap else [Metric(entry, kind, cap=int(cap))]
 
+    @property
+    def counting_limit(self) -> float:
+        """The IoU limit at which the command line and the reports count: 0.5, or the lowest if it is not among them."""
+        limits = [round(limit, 12) for limit in self.iou_limits if limit > 0]
+        return 0.5 if 0.5 in limits or not limits else limits[0]
+
     def limit_near(self, iou: float) -> float:
         """Return this protocol's own spelling of an IoU limit, so that 0.9 finds COCO's ninth."""
         if not isinstance(iou, Real):

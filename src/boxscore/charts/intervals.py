@@ -8,7 +8,7 @@ from boxscore.charts.bars import row_axis, rows_height
 from boxscore.charts.shaping import DASH, MOST_ROWS, Keyed, Table, distinct, extremes, figure, figures, p_text
 from boxscore.errors import InputError, listing
 
-_VERDICTS = {"better": theme.BLUE, "worse": theme.VERMILION, "unclear": "#8a94a1"}
+_VERDICTS = {"better": theme.BLUE, "worse": theme.VERMILION, "unclear": "#8a94a1", "untested": "#c3c9d1"}
 
 
 def verdict(confidence: float) -> pl.Expr:
@@ -19,8 +19,10 @@ def verdict(confidence: float) -> pl.Expr:
         .then(pl.lit("better"))
         .when(is_clear & (difference < 0))
         .then(pl.lit("worse"))
-        .when(difference.is_not_null())
+        .when(pl.col("p_value").is_not_null())
         .then(pl.lit("unclear"))
+        .when(difference.is_not_null())
+        .then(pl.lit("untested"))
         .alias("verdict")
     )
 

@@ -23,8 +23,9 @@ app.command(rank.rank, sort_key=3)
 
 def main(arguments: list[str] | None = None) -> int:
     """Return the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not crash a terminal that cannot show it.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file gets UTF-8 on any system. A class name must not crash a terminal that cannot show it.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         outcome = app(arguments, exit_on_error=False, result_action="return_value")
         return _finish(outcome) if outcome else DONE

@@ -25,6 +25,7 @@ def compare(
     resamples: Annotated[int, _COMPARISON] = 1000,
     seed: Annotated[int, _COMPARISON] = 0,
     confidence: Annotated[float, _COMPARISON] = 0.95,
+    threshold: Annotated[float | None, OUTPUT] = None,
     max_drop: Annotated[list[str] | None, OUTPUT] = None,
     rules: Rules = STANDARD_RULES,
     outputs: Outputs = PLAIN_OUTPUTS,
@@ -47,6 +48,8 @@ def compare(
         The seed of the resamples: 0 by default.
     confidence
         The level of the intervals and of the gate on slices: 0.95 by default.
+    threshold
+        The score at which the report counts objects lost and gained. By default, each model's best for F1.
     max_drop
         Exit with status 1 if AP falls by more than this, overall or significantly in a slice: 0.01. For another
         metric, AP50=0.02. May be repeated.
@@ -61,6 +64,8 @@ def compare(
         raise InputError("Give REFERENCES OLD NEW, or two saved runs.")
     if references is None:
         _check_only_runs(models, rules, inputs)
+    if threshold is not None and not outputs.report:
+        raise InputError("--threshold is for the report. Give --report FILE too.")
     Bootstrap(None, resamples, seed, confidence)
     outputs.check([*paths, *vars(inputs).values()])
     with progress() as step:
@@ -77,7 +82,7 @@ def compare(
         text = printout.written(outputs.style)
         if outputs.report:
             step("Writing the report")
-            result.report(outputs.report, pictures=outputs.picture_folder(inputs.images))
+            result.report(outputs.report, pictures=outputs.picture_folder(inputs.images), threshold=threshold)
     return Outcome(text, printout.failures())
 
 
@@ -105,7 +110,10 @@ def _names(models: Sequence[Path]) -> list[str]:
     """The shortest names that tell the models apart."""
     namings = (
         [path.name if path.is_dir() else path.stem for path in models],
-        [path.as_posix() for path in models],
-        [f"{path.as_posix()} ({place})" for place, path in enumerate(models, start=1)],
+        *(
+            ["/".join(path.parts[-depth:]) for path in models]
+            for depth in range(1, max(len(path.parts) for path in models) + 1)
+        ),
+        [f"{path.name} ({place})" for place, path in enumerate(models, start=1)],
     )
     return next(names for names in namings if all(names) and len(set(names)) == len(names))

@@ -38,7 +38,7 @@ def evaluate(
     detections
         The predicted boxes, likewise.
     threshold
-        Also count TP, FP and FN at this score, at the first --iou or else 0.5.
+        Also count TP, FP and FN at this score, at IoU 0.5 or else the lowest --iou.
     by
         Also slice by these columns: label, size, or any of the images or references.
     fail_under
@@ -61,7 +61,7 @@ def evaluate(
             references, detections, protocol, step, save=save, part_size=part_size, client=client
         )
         step("Computing the metrics")
-        printout = EvaluationPrintout(evaluation, threshold, (rules.limits or [0.5])[0], split(by), floors)
+        printout = EvaluationPrintout(evaluation, threshold, protocol.counting_limit, split(by), floors)
         text = printout.written(outputs.style)
         if outputs.report:
             step("Writing the report")

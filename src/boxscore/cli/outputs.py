@@ -58,9 +58,9 @@ PLAIN_OUTPUTS = Outputs()
 
 
 def check_report(file: Path, pictures: Path | None, inputs: Iterable[object] = ()) -> None:
-    file, action = file.expanduser(), f"Cannot write the report to {file}"
-    if file.is_dir():
-        raise InputError(f"{action}: it is a folder.")
+    from boxscore.report.page import checked_path
+
+    file, action = checked_path(file), f"Cannot write the report to {file}"
     if file.resolve() in (path.expanduser().resolve() for path in inputs if isinstance(path, Path)):
         raise InputError(f"{action}: the command also uses that path for something else.")
     _check_writable(file.parent, action)

@@ -20,7 +20,9 @@ def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFram
     dataset = models.baseline.dataset
     finds = [
         _finds(model, own, iou)[models.reference_rows[model.name]]
-        for model, own in zip(models.all, _each_threshold(models, threshold), strict=True)
+        for model, own in zip(
+            models.all, each_threshold([model.name for model in models.all], models.labels, threshold), strict=True
+        )
     ]
     before = finds[0].select(was_found="found", baseline_score="score", row=dataset.references["row"])
     rows = pl.concat(
@@ -62,15 +64,14 @@ def _finds(model: Model, threshold: Threshold, iou: float) -> pl.DataFrame:
     return pl.DataFrame([score, pick(accepted, finder).fill_null(False)])
 
 
-def _each_threshold(models: Models, threshold: Any) -> Sequence[Threshold]:
-    names = [model.name for model in models.all]
+def each_threshold(names: Sequence[str], labels: pl.Series, threshold: Any) -> Sequence[Threshold]:
     if isinstance(threshold, Sequence) and not isinstance(threshold, str):
         if len(threshold) != len(names):
             raise InputError(f"A list of thresholds needs one for each of {listing(names)}, not {len(threshold)}.")
         return threshold
     if not isinstance(threshold, Mapping) or not (named := set(threshold) & set(names)):
         return [threshold] * len(names)
-    if named <= set(spelled(models.labels)):
+    if named <= set(spelled(labels)):
         if set(threshold) == set(names):
             raise InputError(f"{listing(names)} are both models and classes. Give a list of thresholds, one a model.")
         return [threshold] * len(names)

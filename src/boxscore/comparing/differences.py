@@ -8,7 +8,7 @@ import polars as pl
 
 from boxscore.arrays import Floats, Integers
 from boxscore.comparing.figures import Figures
-from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference, holm
+from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference
 from boxscore.comparing.models import Models
 from boxscore.comparing.resampling import Bootstrap, spreads
 from boxscore.protocols import Metric
@@ -79,8 +79,6 @@ def _estimates(
     difference[0] = paired[0] = np.nan
     inference = Inference(clusters, bootstrap.resamples, bootstrap.confidence)
     low, high, p_value = inference.test(difference, paired, own)
-    for metric in range(value.shape[-1]):
-        p_value[..., metric] = holm(p_value[..., metric])
     around = inference.value_interval(value, own, shift)
     return keys, dict(zip(FIGURES, (value, difference, low, high, p_value, *around), strict=True))
 

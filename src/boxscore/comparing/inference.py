@@ -41,7 +41,7 @@ class Inference:
         return np.clip(middle - half - bias.clip(min=0), 0, value), np.clip(middle + half - bias.clip(max=0), value, 1)
 
     def test(self, difference: Floats, deviation: Floats, own_deviation: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return Student's interval, and the two-sided p-value for no difference.
+        """Return Student's interval, and the two-sided p-value for no difference, corrected within each metric.
 
         A difference that no resample moved is certain only if it is zero while the figures themselves move.
         Otherwise, as when both models are perfect on a few images, its error is what one more cluster could change.
@@ -49,10 +49,14 @@ class Inference:
         from scipy.special import stdtr
 
         agree = (np.abs(difference) < _STILL) & (own_deviation >= _STILL)
-        error = np.where(deviation < _STILL, np.where(agree, 0, 1 / self._clusters), self._error(deviation))
-        p_value = 2 * stdtr(self._freedom, -np.abs(difference) / np.maximum(error, _STILL))
+        # A few clusters may agree closely by chance, so the error is no less than one more of them could change.
+        moving = np.maximum(self._error(deviation), np.abs(difference) / self._clusters)
+        error = np.where(deviation < _STILL, np.where(agree, 0, 1 / self._clusters), moving)
+        p_value = np.where(error == 0, 1, 2 * stdtr(self._freedom, -np.abs(difference) / np.maximum(error, _STILL)))
+        for metric in range(p_value.shape[-1]):
+            p_value[..., metric] = holm(p_value[..., metric])
         least = np.maximum(2 ** (1 - self._clusters), 1e-300)  # How often all clusters lean one way by chance.
-        p_value = np.clip(np.where(error == 0, 1, p_value), least, 1)
+        p_value = np.clip(p_value, least, 1)
         half = self._quantile * error
         return np.maximum(difference - half, -1), np.minimum(difference + half, 1), p_value
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from boxscore.charts.shaping import figure
 from boxscore.protocols import Protocol
-from boxscore.report.words import ERRORS, class_name
+from boxscore.report.words import ERRORS, class_name, written_threshold
 
 COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "Precision", "recall": "Recall", "f1": "F1"}
 
@@ -59,10 +59,10 @@ def mix_up_columns(confusion: pl.DataFrame) -> list[Column]:
     return [class_names(rows["reference_label"], "Reference"), taken_for, numbers("Count", rows["count"], ",")]
 
 
-def operating_point_columns(points: pl.DataFrame, style: str) -> list[Column]:
+def operating_point_columns(points: pl.DataFrame) -> list[Column]:
     """A class without a threshold shows the reason, and no rates."""
     thresholds = [
-        reason.replace("_", " ") if threshold is None else figure(threshold, style)
+        reason.replace("_", " ") if threshold is None else written_threshold(threshold)
         for threshold, reason in points.select("threshold", "reason").rows()
     ]
     rates = points.select(pl.when(pl.col("threshold").is_not_null()).then(pl.col("precision", "recall")))

@@ -9,6 +9,7 @@ from boxscore import charts
 from boxscore.charts.intervals import difference_style, interval, verdict
 from boxscore.charts.pictures import Place, picture_folder
 from boxscore.charts.shaping import DASH, p_text
+from boxscore.comparing import EachThreshold
 from boxscore.display import printable
 from boxscore.report.columns import Column, numbers
 from boxscore.report.objects import lost_and_gained
@@ -86,7 +87,7 @@ def write_comparison(
     path: Place,
     *,
     pictures: Place | None = None,
-    threshold: float | None = None,
+    threshold: EachThreshold | None = None,
     title: str | None = None,
 ) -> None:
     """Write one HTML file that opens offline.
@@ -149,6 +150,8 @@ def _lead(model: str, overall: Section, sliced: list[Section], headline: str) ->
         row | {"where": each.title} for each in sliced for row in each.rows.filter(model=model).to_dicts()
     ]
     judged = sorted((row for row in rows if row["verdict"]), key=lambda row: -abs(row["difference"]))
-    by_verdict = {name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear")}
+    by_verdict = {
+        name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear", "untested")
+    }
     own = overall.rows.filter(model=model, metric=headline)
     return {"overall": own.row(0, named=True), "style": difference_style(own), **by_verdict}

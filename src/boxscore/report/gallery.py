@@ -108,7 +108,7 @@ def judged_boxes(evaluation: "Evaluation", images: pl.Series, threshold: Thresho
 def suspect_cards(evaluation: "Evaluation", suspects: pl.DataFrame, folder: Path | None) -> list[Card]:
     album, cards = Album(evaluation, suspects["image"], folder), []
     for row in suspects.iter_rows(named=True):
-        boxes = [_box(row, "reference", "reference")] if row["reference_x1"] is not None else []
+        boxes = [_box(row, "reference", "reference")] if row["suspicion"] != "missing" else []
         if row["detection_x1"] is not None and row["suspicion"] != "repeated":
             boxes.append(_box(row | {"label": _seen(row)}, "detection", "detection"))
         cards.append(album.card(row["image"], suspicion(row), boxes, close_up=True))

@@ -1,15 +1,19 @@
 """The objects that each model lost and gained, for the report on a comparison."""
 
 import math
+from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from boxscore.charts.shaping import figure
+from boxscore.charts.shaping import DASH
+from boxscore.comparing.changes import EachThreshold, each_threshold
+from boxscore.metrics.thresholds import Threshold
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, count_columns, numbers
-from boxscore.report.slider import counting_limit
+from boxscore.report.words import written_threshold
 
 if TYPE_CHECKING:
     from boxscore.comparison import Comparison
@@ -17,26 +21,24 @@ if TYPE_CHECKING:
 
 
 def lost_and_gained(
-    comparison: "Comparison", models: dict[str, str], threshold: float | None, folder: Path | None
+    comparison: "Comparison", models: dict[str, str], threshold: EachThreshold | None, folder: Path | None
 ) -> dict[str, Any]:
     """Each model's counts at its threshold, and the objects that it lost and gained."""
     evaluations = comparison.evaluations
-    iou = counting_limit(next(iter(evaluations.values())).protocol)
-    thresholds = {
-        name: _best_threshold(each, iou) if threshold is None else threshold for name, each in evaluations.items()
-    }
+    iou, labels = comparison.protocol.counting_limit, evaluations[comparison.baseline].classes["label"]
+    given = [_best_threshold(each, iou) for each in evaluations.values()] if threshold is None else threshold
+    thresholds = dict(zip(evaluations, each_threshold(list(evaluations), labels, given), strict=True))
     counts = pl.concat(each.counts(thresholds[name], iou) for name, each in evaluations.items()).collect()
     changes = comparison.changes(list(thresholds.values()), iou).select("model", "change", "image", "label")
     tallies = {change: (pl.col("change") == change).sum() for change in ("lost", "gained")}
     by_class = changes.group_by("model", "label").agg(**tallies).collect()
     by_class = by_class.sort("lost", "gained", "model", "label", descending=[True, False, False, False])
-    shown = [None if math.isinf(value) else value for value in thresholds.values()]
     found = {
         "iou": iou,
         "is_chosen": threshold is not None,
         "counts": [
             Column("Model", list(models.values()), "name"),
-            Column("Threshold", [figure(value, ".6g") for value in shown]),
+            Column("Threshold", list(map(_shown, thresholds.values()))),
             *count_columns(counts),
         ],
         "classes": [
@@ -56,6 +58,12 @@ def lost_and_gained(
     return found
 
 
+def _shown(threshold: Threshold) -> str:
+    if not isinstance(threshold, Real):
+        return "by class" if isinstance(threshold, Mapping) else "from a table"
+    return DASH if math.isinf(threshold) else written_threshold(float(threshold))
+
+
 def _best_threshold(evaluation: "Evaluation", iou: float) -> float:
     best = evaluation.operating_points(by=None, iou=iou).collect()["threshold"].item()
     return math.inf if best is None else float(best)
@@ -65,7 +73,7 @@ def _pairs(
     evaluations: dict[str, "Evaluation"],
     models: dict[str, str],
     worst: pl.DataFrame,
-    thresholds: dict[str, float],
+    thresholds: dict[str, Threshold],
     iou: float,
     folder: Path,
 ) -> list[gallery.Card]:

@@ -28,7 +28,7 @@ from boxscore.report.columns import (
 )
 from boxscore.report.page import checked_path, write_page
 from boxscore.report.slices import Slices, by_telling_columns
-from boxscore.report.slider import Slider, counting_limit
+from boxscore.report.slider import Slider
 from boxscore.report.words import metric_meanings, without_folders
 from boxscore.tables.groups import By, by_names
 
@@ -59,7 +59,7 @@ def write_report(
         title: The page's heading.
     """
     file, folder, protocol = checked_path(path), picture_folder(pictures), evaluation.protocol
-    iou, headline = counting_limit(protocol), protocol.metrics[0].name
+    iou, headline = protocol.counting_limit, protocol.metrics[0].name
     slices = [Slices.of(evaluation, column) for column in by_names(by) if column != "label"]
     if by is None:
         slices = by_telling_columns(evaluation, lambda column: Slices.of(evaluation, column))
@@ -127,7 +127,7 @@ def write_report(
         floor=_PRECISION_FLOOR,
         recommended=[
             class_names(points[0]["label"]),
-            *(column for each in points for column in operating_point_columns(each, slider.style)),
+            *(column for each in points for column in operating_point_columns(each)),
         ],
         **_images(evaluation, slider.threshold, iou, folder),
     )

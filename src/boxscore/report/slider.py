@@ -10,12 +10,13 @@ import polars as pl
 from boxscore.charts.shaping import Table, evenly
 from boxscore.metrics.counting import with_rates
 from boxscore.metrics.thresholds import Threshold, checked
-from boxscore.protocols import Protocol
+from boxscore.report.words import written_threshold
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
 
 _STEPS = 100
+_NEARLY_BEST = 0.002  # A round stop may fall this far short of the best F1. Beyond that, the best is a stop too.
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,15 @@ class Slider:
         if given is None:
             best = _overall(by_class, ["threshold"]).sort("f1", "threshold", descending=True, nulls_last=True)
             given = best["threshold"][0] if len(best) and best["f1"][0] else stops[len(stops) // 2]
+            exact = evaluation.operating_points(by=None, iou=iou).collect().row(0, named=True)
+            if exact["threshold"] is not None and exact["f1"] > (best["f1"][0] or 0) + _NEARLY_BEST:
+                return cls.of(evaluation, scores, float(written_threshold(exact["threshold"])), iou)
         return cls(stops, by_class, given, by_class.filter(threshold=given))
 
     @property
     def number(self) -> float | None:
         """The starting threshold, unless it is by class."""
         return self.threshold if isinstance(self.threshold, float) else None
-
-    @property
-    def style(self) -> str:
-        """A format that tells a thousand thresholds apart within the scores' range."""
-        finite = [stop for stop in self.stops if math.isfinite(stop)]
-        return f".{max(0, math.ceil(3 - math.log10(finite[-1] - finite[0] or 1)))}f"
 
     @property
     def overall(self) -> pl.DataFrame:
@@ -95,9 +93,3 @@ def _shortest_between(low: float, high: float) -> float:
             if low < candidate <= high:
                 return candidate + 0.0  # Never minus zero.
     return high
-
-
-def counting_limit(protocol: Protocol) -> float:
-    """The IoU limit of the counts and curves: 0.5, unless the protocol lacks it."""
-    limits = [round(limit, 12) for limit in protocol.iou_limits if limit > 0]
-    return 0.5 if 0.5 in limits or not limits else limits[0]

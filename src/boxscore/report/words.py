@@ -1,7 +1,12 @@
 """Numbers and names as the reports say them."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
+from decimal import ROUND_FLOOR, Context, Decimal
 from pathlib import PureWindowsPath
+
+import numpy as np
 
 from boxscore.display import printable
 from boxscore.protocols import Metric, Protocol
@@ -29,15 +34,37 @@ def joined(parts: Sequence[str]) -> str:
 
 
 def without_folders(values: Sequence[object]) -> list[str]:
-    """Values as text. Absolute paths keep only as much of their ends as tells them apart: a report gets sent on."""
-    names = ["none" if value is None else str(value) for value in values]
-    paths = {name: path.parts[1:] for name in names if (path := PureWindowsPath(name)).root and path.parts[1:]}
+    """Values as text. Paths from outside keep only as much of their ends as tells them apart: a report gets sent on."""
+    names = ["(none)" if value is None else str(value) for value in values]
+    paths = {name: parts for name in names if (parts := _outside_path(name))}
+    others = set(names) - set(paths)
     ends: dict[str, str] = {}
-    for depth in range(1, max(map(len, paths.values()), default=0) + 1):
+    for depth in range(1, min(map(len, paths.values()), default=0) + 1):
         ends = {name: "/".join(parts[-depth:]) for name, parts in paths.items()}
-        if len(set(ends.values())) == len(set(paths.values())):
+        if len(set(ends.values()) - others) == len(paths):
             break
+    else:  # No ends tell them apart.
+        uses = Counter([*others, *(parts[-1] for parts in paths.values())])
+        ends = {
+            name: f"{parts[-1]} ({place})" if uses[parts[-1]] > 1 else parts[-1]
+            for place, (name, parts) in enumerate(paths.items(), start=1)
+        }
     return [printable(ends.get(name, name)) for name in names]
+
+
+def _outside_path(name: str) -> tuple[str, ...]:
+    """The folders and name of a path that starts at a root, at home or above the working folder. Otherwise nothing."""
+    path = PureWindowsPath(re.sub(r"^(?:file:|~[^/\\]*|\.\.)[/\\]+", "/", name))
+    return tuple(part for part in path.parts[1:] if part != "..") if path.root else ()
+
+
+def written_threshold(threshold: float) -> str:
+    """Rounded down, so that it accepts the score that it stands for, and finely where scores crowd towards 0 or 1."""
+    with np.errstate(over="ignore"):
+        exact = Decimal(str(single) if float(single := np.float32(threshold)) == threshold else repr(threshold))
+    room = min((distance for distance in (abs(exact), abs(1 - exact)) if distance), default=Decimal(1))
+    step = Decimal(1).scaleb(min(room.adjusted() - 2, -3))
+    return str(float(exact.quantize(step, ROUND_FLOOR, Context(prec=400))))
 
 
 def metric_meanings(protocol: Protocol) -> dict[str, str]:
