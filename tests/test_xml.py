@@ -140,3 +140,12 @@ def test_cvat_images_in_a_comment_stay_out(tmp_path):
 )
 def test_what_cvat_files_may_not_hold(shapes, cause, tmp_path):
     assert cause in refusal(in_an_image(tmp_path, shapes))
+
+
+def test_a_broken_tag_does_not_lose_its_box(tmp_path):
+    box = '<box{}label="a" xtl="1" ytl="1" xbr="5" ybr="5"/>'
+    (path := tmp_path / "task.xml").write_text(
+        f'<annotations><image name="a.jpg">{box.format(" ")}{box.format("")}</image></annotations>'
+    )
+    with pytest.raises(bs.InputError, match="not valid XML"):
+        bs.read_references(path)

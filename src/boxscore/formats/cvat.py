@@ -8,7 +8,7 @@ import polars as pl
 from boxscore.errors import InputError
 from boxscore.formats.columns import is_known
 from boxscore.formats.source import LINE, Source
-from boxscore.formats.xml_files import Batch, Document, Tables, has_markup, parse_batches, tidied
+from boxscore.formats.xml_files import Batch, Document, Tables, check_syntax, has_markup, parse_batches, tidied
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 _FIELDS = ("label", *_CORNERS, "occluded", "rotation")
@@ -27,6 +27,9 @@ def read_cvat(document: Document) -> Source:
     if images["file"].has_nulls():
         raise InputError(f"{path}: image {images['file'].is_null().arg_true()[0] + 1} has no name.")
     shapes = tables["shapes"]
+    # xml2arrow passes over a broken tag that closes itself, such as <boxlabel="a" .../>, and so over its box.
+    if b"/>" in document.text and document.text.count(b"xtl=") + document.text.count(b"points=") > len(shapes):
+        check_syntax(path)
     image = images["file"].gather(shapes["<image>"]).alias("image")
     for kind in ("mask", "ellipse", "cuboid"):
         if shapes[kind].count():

@@ -43,7 +43,7 @@ def read_document(path: str) -> Document:
     root, start = (found[1], found.start(1) - 1) if (found := _UP_TO_ROOT.match(text)) else (b"", 0)
     # xml2arrow would pass over whatever follows the root, and the zeros that a crash leaves in a file.
     if not root or not text[-200:].rstrip().endswith(b"</%b>" % root) or 0 in text:
-        _check_syntax(path)
+        check_syntax(path)
     return Document(path, root, text[start:])
 
 
@@ -65,7 +65,7 @@ def _as_utf8(path: str) -> bytes:
     return text
 
 
-def _check_syntax(path: str) -> None:
+def check_syntax(path: str) -> None:
     """Expat is slower than xml2arrow, but minds everything and knows the line."""
     try:
         expat.ParserCreate("utf-8").Parse(_as_utf8(path), True)
@@ -99,7 +99,7 @@ def _parse(layouts: Sequence[str], batch: Sequence[Document]) -> Tables:
         cause = str(error).replace("/files/", "/")[:300]
     for document in batch if len(batch) > 1 else ():
         _parse(layouts, [document])
-    _check_syntax(batch[0].path)
+    check_syntax(batch[0].path)
     raise InputError(f"{batch[0].path} cannot be read: {cause}.")
 
 
