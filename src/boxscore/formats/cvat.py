@@ -28,7 +28,8 @@ def read_cvat(document: Document) -> Source:
         raise InputError(f"{path}: image {images['file'].is_null().arg_true()[0] + 1} has no name.")
     shapes = tables["shapes"]
     # xml2arrow passes over a broken tag that closes itself, such as <boxlabel="a" .../>, and so over its box.
-    if b"/>" in document.text and document.text.count(b"xtl=") + document.text.count(b"points=") > len(shapes):
+    marks = [b"xtl=", *[b"points="] * (shapes["xtl"].has_nulls() or shapes.is_empty())]
+    if sum(map(document.text.count, marks)) > len(shapes):
         check_syntax(path)
     image = images["file"].gather(shapes["<image>"]).alias("image")
     for kind in ("mask", "ellipse", "cuboid"):
