@@ -14,6 +14,7 @@ from boxscore.errors import InputError
 from boxscore.formats.columns import holds_names
 from boxscore.formats.source import FILE
 
+_SMALL_FILE = 32_768
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:SEPARATOR\d{3})+(?:POINT\d*)?$"
 _NUMBER_LIKE = r"^[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?\s?%?$"
@@ -23,9 +24,11 @@ def read_bytes(path: str | Path) -> bytes:
     """A file object would take half as long again over each of many small files."""
     file = os.open(path, _FOR_READING)
     try:
-        size = os.fstat(file).st_size
-        data = os.read(file, size + 1)
-        return data if len(data) == size else data + io.FileIO(file, closefd=False).readall()
+        data = os.read(file, _SMALL_FILE)
+        if len(data) < _SMALL_FILE and not os.read(file, 1):
+            return data
+        os.lseek(file, 0, os.SEEK_SET)
+        return io.FileIO(file, closefd=False).readall()
     finally:
         os.close(file)
 
