@@ -19,7 +19,6 @@ PALETTE = (BLUE, AMBER, "#009e73", "#cc79a7", "#56b4e9", VERMILION, INK, "#94884
 SHADES = ("#f1f6fb", "#8fbbdb", "#0a4f83")
 
 WIDTH, HEIGHT, ROW_HEIGHT = 420, 280, 22
-FIGURE = ".3f"
 
 
 def axis(title: str | None, **changes: Any) -> alt.Axis:

@@ -54,11 +54,9 @@ def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFram
 def _finds(model: Model, threshold: Threshold, iou: float) -> pl.DataFrame:
     """By reference: the `score` of the detection that matches it at any threshold, and whether it is `found`."""
     dataset, limit = model.dataset, model.matcher.protocol.limit_near(iou)
-    matches = model.matcher.matches(Scope(), limit)
-    hits = matches.at(limit)
-    hits = hits[matches.hit.take(hits)]
+    hits = model.matcher.judged(Scope(), limit).hits
     finder = np.full(len(dataset.references), UNKNOWN)
-    finder[matches.reference.take(hits)] = matches.detection.take(hits)
+    finder[hits.reference] = hits.detection
     accepted = pl.Series("found", Thresholds(threshold, model.slicing(None)).accept(model.matcher))
     score = pick(dataset.detections["score"], finder).cast(pl.Float64)
     return pl.DataFrame([score, pick(accepted, finder).fill_null(False)])

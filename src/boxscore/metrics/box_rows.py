@@ -57,8 +57,8 @@ def first_that_holds(cases: Sequence[Flags]) -> Integers:
     return case
 
 
-def word(words: Sequence[str | None], case: str = "case") -> pl.Expr:
-    return pl.lit(pl.Series(words, dtype=pl.String)).gather(pl.col(case))
+def word(words: Sequence[str | None]) -> pl.Expr:
+    return pl.lit(pl.Series(words, dtype=pl.String)).gather(pl.col("case"))
 
 
 def _keyed(rows: pl.DataFrame, dataset: Dataset, slicing: Slicing, scope: int) -> pl.DataFrame:

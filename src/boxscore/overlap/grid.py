@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import run_starts
+from boxscore.arrays import tally
 from boxscore.overlap.reach import AXES, core, extent
 from boxscore.protocols import Geometry
 
@@ -21,12 +21,11 @@ _CELLS_PER_AXIS = 4096  # Farther cells wrap around, which adds a few pairs to t
 def is_crowded(references: pl.DataFrame, detections: pl.DataFrame, classes: int) -> bool:
     """Whether a join by image and class alone may give many times more pairs than there are boxes."""
     keys = references["image_index"].to_numpy().astype(np.int64) * classes + references["class_index"].to_numpy()
-    keys.sort()
-    starts = np.flatnonzero(run_starts(keys))
-    images = keys[starts] // classes
+    groups = tally(keys)
+    images = groups.keys // classes
     detected = np.bincount(detections["image_index"].to_numpy(), minlength=images.max(initial=0) + 1)
     largest_group = np.zeros_like(detected)
-    np.maximum.at(largest_group, images, np.diff(starts, append=len(keys)))
+    np.maximum.at(largest_group, images, groups.counts)
     return bool(detected @ largest_group > _PAIRS_PER_BOX * (len(references) + len(detections)))
 
 
