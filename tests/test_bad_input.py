@@ -10,8 +10,8 @@ from conftest import exactly, refusal
 from yard import DETECTIONS, REFERENCES, table, write
 
 import boxscore as bs
-from boxscore import misreadings
 from boxscore.matching import matcher
+from boxscore.misreadings import sample
 
 RIGHT = exactly(yard.expected_ap())
 
@@ -293,5 +293,5 @@ def test_good_input_pays_for_no_other_reading(each, monkeypatch):
     references = references.with_columns(label=1, y=0, w=9, h=9)
     guesses = pl.DataFrame({"image": range(2000)}).join(pl.DataFrame({"x": range(0, 20 * each, 20)}), how="cross")
     detections = guesses.with_columns(label=1, y=0, w=9, h=9, score=1 / (1 + pl.col("x"))).sort("image", "x")
-    monkeypatch.delattr(misreadings, "overlapping_pairs")
+    monkeypatch.delattr(sample, "overlapping_pairs")
     assert bs.evaluate(references, detections).metrics["AP"] == 1

@@ -25,6 +25,8 @@ def test_the_summary_names_its_protocol_and_lists_the_classes(command):
         "Protocol voc2012: 1 image, 1 class, 3 references, 7 detections",
         "   AP     AR",
         "0.833  1.000",
+        "Read references as csv (xywh, pixels) and detections as csv (xywh, pixels); "
+        "joined images by id (1 on both sides) and classes by name (1 on both sides).",
         "",
         "label          AP     AR",
         "watermelon  0.833  1.000",

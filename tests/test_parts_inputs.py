@@ -40,7 +40,7 @@ UNTIDY = {
     "one box in pixels": lambda references, detections, _: (
         as_shares(references),
         pl.concat([as_shares(detections), detections.tail(1).with_columns(w=50.0)]),
-        {},
+        {"detection_units": "normalised"},
     ),
     "empty images": lambda references, detections, _: (
         with_empty_images(references),

@@ -129,12 +129,12 @@ def test_every_reason():
 
 def test_the_summary_says_when_a_cap_changes_the_figure():
     references = table([("a", "goat", 0, 0, 9, 9)])
-    misses, hit = [("a", "goat", 50, 50, 9, 9, 0.9)] * 100, ("a", "goat", 0, 0, 9, 9, 0.1)
+    misses, hit = [("a", "goat", 50 + x, 50, 9, 9, 0.9) for x in range(100)], ("a", "goat", 0, 0, 9, 9, 0.1)
     assert bs.evaluate(references, table([*misses, hit])).notes == (
         "COCO's cap of 100 detections per image and class would leave out 1 and make AP 0.000.",
     )
     assert "without it, AP would be 0.010" in str(bs.evaluate(references, table([*misses, hit]), protocol="coco"))
-    assert bs.evaluate(references, table([*misses, (*hit[:6], 1.0)])).notes == ()
+    assert bs.evaluate(references, table([*misses, (*hit[:6], 1.5)])).notes == ()
 
 
 def test_a_changed_protocol_names_its_changes():

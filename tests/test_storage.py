@@ -146,5 +146,6 @@ def test_a_newer_format_is_refused(watermelons, tmp_path, monkeypatch):
 
 def test_a_run_saved_in_format_1_opens(watermelons):
     loaded = bs.load(ROOT / "tests" / "saved" / "format-1")
-    assert str(loaded) == str(watermelons)
+    assert str(watermelons) == f"{loaded}\n{watermelons.reading}"
+    assert loaded.reading is None
     assert_frame_equal(loaded.outcomes(0.6).collect(), watermelons.outcomes(0.6).collect())

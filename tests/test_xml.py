@@ -1,4 +1,4 @@
-"""VOC and CVAT files are parsed many at a time, and still read or refused one by one."""
+"""VOC and CVAT files, as tools write them and as they break."""
 
 import polars as pl
 import pytest
@@ -6,18 +6,10 @@ import yard
 from yard import REFERENCES, write
 
 import boxscore as bs
-from boxscore.formats import cvat, voc
 
 BOX = "<xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax>"
 OBJECT = f"<object><name>goat</name><bndbox>{BOX}</bndbox></object>"
 SHAPE = '<box label="goat" xtl="1" ytl="2" xbr="3" ybr="4"/>'
-
-
-@pytest.fixture(autouse=True, params=["whole", "in parts"])
-def _batches(request, monkeypatch):
-    if request.param == "in parts":
-        monkeypatch.setattr(voc, "_BATCH_FILES", 3)
-        monkeypatch.setattr(cvat, "_PIECE_BYTES", 1)
 
 
 def refusal(path):
@@ -83,7 +75,8 @@ def test_each_file_has_its_own_encoding(encoding, name, tmp_path):
 
 def test_an_undeclared_encoding(tmp_path):
     (tmp_path / "a.xml").write_text("<annotation><folder>été</folder></annotation>", encoding="cp1252")
-    assert "a.xml is not in the encoding that it declares" in refusal(tmp_path)
+    assert "a.xml, line 1: the text is not UTF-8" in refusal(tmp_path)
+    assert len(bs.read_references(tmp_path, encoding="cp1252").images) == 1
 
 
 def test_the_liberties_that_voc_files_take(tmp_path):

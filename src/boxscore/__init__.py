@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation, load
     from boxscore.formats import Source
     from boxscore.protocols import Protocol
+    from boxscore.tables.reading import Reading
 
 __all__ = [
     "Accumulator",
@@ -20,6 +21,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "Protocol",
+    "Reading",
     "Source",
     "charts",
     "compare",
@@ -38,6 +40,7 @@ _MODULES = {
     "Evaluation": "evaluation",
     "InputError": "errors",
     "Protocol": "protocols",
+    "Reading": "tables.reading",
     "Source": "formats",
     "compare": "comparison",
     "evaluate": "api",

@@ -1,6 +1,8 @@
 """Gather a validation loop's batches, and evaluate them at the end."""
 
+import inspect
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,9 +16,13 @@ from boxscore.evaluation import Evaluation
 from boxscore.formats.json_records import BOX_COLUMNS
 from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source, no_boxes
 from boxscore.protocols import Protocol
+from boxscore.tables import Side
 
 _Arrays = dict[str, NDArray[Any]]
+_OPTIONS = set(inspect.signature(evaluate).parameters) - {"references", "detections"}
 _OURS = ("image_id", "image", "label", "score")
+_ROUNDING = 1e-3
+_RESET = "Call reset() before each epoch."
 _OPTIONAL = {"iscrowd": 0, "crowd": 0, "ignore": 0, "difficult": 0, "area": np.nan}
 
 
@@ -30,17 +36,21 @@ class Accumulator:
 
     Args:
         protocol: A protocol's name, or a `Protocol`.
-        box_format: How the boxes are written.
+        box_format: How the boxes are written. By default as corners, which is questioned if little matches.
         **options: Anything else that `evaluate` takes, such as `iou`, `classes` or `images`.
     """
 
     def __init__(
-        self, protocol: str | Protocol = "standard", *, box_format: BoxFormat = "xyxy", **options: Any
+        self, protocol: str | Protocol = "standard", *, box_format: BoxFormat | None = None, **options: Any
     ) -> None:
         self._protocol = protocol if isinstance(protocol, Protocol) else Protocol.named(protocol)
-        self._box_format, self._options = box_format, options
-        self._named: dict[int | str, _Image] = {}
-        self._unnamed: list[_Image] = []
+        self._box_format, self._options = Side(box_format).box_format, options
+        for name in sorted(options.keys() - _OPTIONS):
+            meant = "".join(
+                f" Did you mean {each!r}?" for each in get_close_matches(name, [*_OPTIONS, "box_format"], 1)
+            )
+            raise InputError(f"Accumulator has no option {name!r}.{meant}")
+        self.reset()
 
     def __len__(self) -> int:
         return len(self._named) + len(self._unnamed)
@@ -49,30 +59,35 @@ class Accumulator:
         """Add a batch: for each image a prediction and a target. A batch that is refused adds nothing.
 
         A prediction has `boxes`, `scores` and `labels`. A target has `boxes` and `labels`, and perhaps
-        `image_id`, `iscrowd`, `ignore`, `difficult` and `area`. An `image_id` that comes again counts once.
-        Any other array with one value a box becomes a column.
+        `image_id`, `iscrowd`, `ignore`, `difficult` and `area`. Any other array with one value a box becomes a
+        column. An `image_id` may come again only with the same boxes, as a sampler repeats it, and counts once.
         """
         predictions, targets = (list(each) if isinstance(each, Iterable) else [each] for each in (predictions, targets))
         if len(predictions) != len(targets) or not all(isinstance(each, Mapping) for each in (*predictions, *targets)):
             raise InputError("update needs two lists of equal length: a dict of predictions and of targets an image.")
+        is_agnostic = self._options.get("class_agnostic", self._protocol.class_agnostic)
         batch = []
         for place, (prediction, target) in enumerate(zip(predictions, targets, strict=True)):
             if "scores" in target and "scores" not in prediction:
                 raise InputError("The arguments look swapped: give the predictions first, then the targets.")
-            detections = _arrays(prediction, ("labels", "scores"), f"Prediction {place} of the batch")
+            labels = [[] if is_agnostic and "labels" not in each else ["labels"] for each in (prediction, target)]
+            detections = _arrays(prediction, (*labels[0], "scores"), f"Prediction {place} of the batch")
             optional = [name for name in _OPTIONAL if name in target]
-            references = _arrays(target, ("labels", *optional), f"Target {place} of the batch")
+            references = _arrays(target, (*labels[1], *optional), f"Target {place} of the batch")
             batch.append(
                 (_image_id(target.get("image_id", prediction.get("image_id"))), _Image(detections, references))
             )
-        self._add(batch)
+        self._add(batch, 0)
 
     def merge(self, *others: "Accumulator | Iterable[Accumulator]") -> Self:
         """Add the images of other ranks to this accumulator, and return it."""
         ranks = [rank for each in others for rank in one_or_many(each) if rank is not self]
         if strangers := [rank for rank in ranks if not isinstance(rank, Accumulator)]:
             raise InputError(f"merge takes accumulators or lists of them, not {type(strangers[0]).__name__}.")
-        if any((rank._protocol, rank._box_format) != (self._protocol, self._box_format) for rank in ranks):
+        if any(
+            (rank._protocol, rank._box_format or "xyxy") != (self._protocol, self._box_format or "xyxy")
+            for rank in ranks
+        ):
             raise InputError("Accumulators must have the same protocol and box format to be merged.")
         everyone: list[Accumulator] = [self, *ranks]
         seen: set[bytes] = set()
@@ -84,15 +99,20 @@ class Accumulator:
                     "in each target, so that it counts once."
                 )
             seen |= boxes
-        self._add([pair for rank in ranks for pair in (*rank._named.items(), *((None, i) for i in rank._unnamed))])
+        # A sampler pads the ranks to one length, so it repeats fewer images than there are ranks.
+        images = [pair for rank in ranks for pair in (*rank._named.items(), *((None, i) for i in rank._unnamed))]
+        self._add(images, len(ranks))
         return self
 
     def reset(self) -> None:
         """Forget all images, for the next epoch."""
-        self._named, self._unnamed = {}, []
+        self._named: dict[int | str, _Image] = {}
+        self._unnamed: list[_Image] = []
+        self._first_result = 0  # How many images without ids there were at the first result.
 
     def result(self) -> Evaluation:
         """Evaluate all images so far. Without ids, images are numbered from 0 as they came."""
+        self._refuse_second_epoch()
         named = self._named or dict(enumerate(self._unnamed))
         fits = all(isinstance(key, int) and abs(key) < 2**63 for key in named)
         ids = pl.Series("image", list(named) if fits else list(map(str, named)), pl.Int64 if fits else pl.String)
@@ -101,19 +121,59 @@ class Accumulator:
         box_format = self._box_format if len(references.boxes) or len(detections.boxes) else None
         return evaluate(references, detections, protocol=self._protocol, box_format=box_format, **self._options)
 
-    def _add(self, images: list[tuple[int | str | None, _Image]]) -> None:
+    def _refuse_second_epoch(self) -> None:
+        count = self._first_result = self._first_result or len(self._unnamed)
+        first, second = (
+            sorted(image.references["boxes"].tobytes() for image in self._unnamed[start : start + count])
+            for start in (0, count)
+        )
+        if first == second and len(set(first) - {b""}) > 1:
+            raise InputError(f"The {count:,} targets of an earlier result have all come again. {_RESET}")
+
+    def _add(self, images: list[tuple[int | str | None, _Image]], paddings: int) -> None:
+        """So many `paddings` may repeat an image from another batch, where a model's output is only nearly the same."""
         named: dict[int | str, _Image] = {}
         for key, image in images:
             first = image if key is None else self._named.get(key) or named.setdefault(key, image)
-            if first is not image and not all(
-                np.array_equal(first.references[n], image.references[n]) for n in ("boxes", "labels")
-            ):
+            if first is image:
+                continue
+            if not _are_equal(first.references, image.references, 0):
                 raise InputError(f"image_id {key!r} came twice with different targets. Give each image its own id.")
+            if _are_equal(first.detections, image.detections, _ROUNDING):
+                continue
+            if (paddings := paddings - 1) < 0 or not _share_the_best_box(first.detections, image.detections):
+                raise InputError(
+                    f"image_id {key!r} came twice with different predictions. {_RESET} If they are tiles of one "
+                    "picture, give all its boxes in one prediction, or each tile its own id."
+                )
         unnamed = [image for key, image in images if key is None]
         if (named or self._named) and (unnamed or self._unnamed):
             raise InputError("Some targets have an image_id and some do not. Give it for all images, or for none.")
         self._named |= named
         self._unnamed += unnamed
+
+
+def _are_equal(first: _Arrays, second: _Arrays, tolerance: float) -> bool:
+    if first["boxes"].shape != second["boxes"].shape:
+        return False
+    return all(
+        np.allclose(first[name], second[name], tolerance, tolerance, equal_nan=True)
+        if first[name].dtype.kind == second[name].dtype.kind == "f"
+        else np.array_equal(first[name], second[name])
+        for name in first.keys() & second.keys() & {"boxes", "labels", "scores", *_OPTIONAL}
+        if len(first["boxes"])
+    )
+
+
+def _share_the_best_box(first: _Arrays, second: _Arrays) -> bool:
+    """Whether the top detection of each is in the other too, to within a few hundredths."""
+
+    def is_in(ours: _Arrays, theirs: _Arrays) -> bool:
+        best = ours["scores"].argmax()
+        gaps = abs(theirs["boxes"].astype(float) - (box := ours["boxes"][best])).max(axis=1)
+        return bool(((gaps <= 0.02 * abs(box).max()) & (abs(theirs["scores"] - ours["scores"][best]) <= 0.05)).any())
+
+    return min(len(first["boxes"]), len(second["boxes"])) > 0 and is_in(first, second) and is_in(second, first)
 
 
 def _array(values: Any) -> NDArray[Any]:
@@ -134,7 +194,10 @@ def _arrays(entry: Mapping[str, Any], fields: tuple[str, ...], place: str) -> _A
         raise InputError(f"{place} does not hold arrays: {error}") from None
     boxes = arrays["boxes"]
     if boxes.size and (boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "fiu"):
-        raise InputError(f"{place}: boxes must be numbers of shape (N, 4), not {boxes.dtype} of shape {boxes.shape}.")
+        hint = " Rotated boxes are not evaluated." if boxes.shape[-1:] in ((5,), (8,), (2,)) else ""
+        raise InputError(
+            f"{place}: boxes must be numbers of shape (N, 4), not {boxes.dtype} of shape {boxes.shape}.{hint}"
+        )
     for name in fields:
         if arrays[name].dtype.kind not in "fiubUS" and not arrays[name].dtype.hasobject:
             raise InputError(f"{place}: {name} must be numbers or text, not {arrays[name].dtype}.")
@@ -176,5 +239,10 @@ def _source(images: list[_Arrays], ids: pl.Series, role: Role) -> Source:
     }
     places = {FILE: (f"{origin}, image " + ids.cast(pl.String)).gather(image), LINE: place}
     return Source(
-        pl.DataFrame({"image": ids.gather(image), **columns, **places}), origin, images=listed, row_name="box"
+        pl.DataFrame({"image": ids.gather(image), **columns, **places}),
+        origin,
+        images=listed,
+        box_format="xyxy",
+        row_name="box",
+        file_format="arrays",
     )

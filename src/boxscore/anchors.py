@@ -13,7 +13,7 @@ from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import FILE, LINE, BoxFormat, Source
 from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
 from boxscore.tables import Side
-from boxscore.tables.boxes import check_geometry, reference_fields
+from boxscore.tables.boxes import check_geometry, check_real_boxes, reference_fields
 from boxscore.tables.ids import UNKNOWN, index_rows, positions, union
 from boxscore.tables.values import Inspection
 
@@ -74,14 +74,17 @@ def _image_ids(inspection: Inspection) -> pl.Series | None:
 
 def _targets(truth: Source, box_format: BoxFormat | None) -> tuple[pl.Series | None, pl.DataFrame]:
     """Return the references' images, unless they name none, and their boxes."""
-    inspection = Inspection(truth)
-    ids = _image_ids(inspection)
-    geometry = check_geometry(inspection, box_format if truth.format == "table" else None, None).values
+    inspection, checked, markers = check_real_boxes(
+        truth, "references", box_format if truth.format == "table" else None, None
+    )
+    ids, geometry = _image_ids(inspection), checked.values
     crowd = reference_fields(inspection, geometry["box_area"])["crowd"]
     inspection.close()
-    images = (
-        None if ids is None else union(ids.unique(), ids.clear() if truth.images is None else truth.images["image"])
-    )
+    images = None
+    if ids is not None:
+        empty = None if markers is None else _image_ids(Inspection(markers))
+        empty = empty if truth.images is None else truth.images["image"]
+        images = union(ids.unique(), ids.clear() if empty is None else empty.drop_nulls())
     return images, _keyed(geometry | {"crowd": crowd}, ids, images).filter(~pl.col("crowd"))
 
 

@@ -1,6 +1,5 @@
 """`evaluate`: from whatever the user has to an `Evaluation`."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -8,17 +7,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from boxscore import formats, storage
-from boxscore.errors import InputError, checked_count
+from boxscore.errors import checked_count, one_or_many
 from boxscore.evaluation import Evaluation
 from boxscore.formats.source import BoxFormat, Source, Units
+from boxscore.formats.text import other_encoding
 from boxscore.matching import Matcher, Run
 from boxscore.metrics.summaries import match_for_summary
-from boxscore.misreadings import Misreading, find_misreading
+from boxscore.misreadings import better_options
 from boxscore.parts.choice import is_too_large, usual_part_size
 from boxscore.parts.chunks import MOST_ROWS, ParquetFiles
 from boxscore.parts.workers import Progress, Workers
-from boxscore.protocols import AreaRange, Protocol
+from boxscore.protocols import PROTOCOLS, AreaRange, Protocol
 from boxscore.tables import Options, Side, build_dataset
+from boxscore.tables.adapt import with_room_for
 
 Columns = str | Sequence[str] | None
 
@@ -37,9 +38,12 @@ def evaluate(
     image_labels: Any = None,
     hierarchy: Any = None,
     subset: bool = False,
+    image_columns: Columns = None,
+    encoding: str | None = None,
     box_format: BoxFormat | None = None,
     class_offset: int | None = None,
     class_positions: bool | None = None,
+    coco_ids: bool | None = None,
     reference_format: str | None = None,
     reference_columns: Columns = None,
     reference_box_format: BoxFormat | None = None,
@@ -48,6 +52,7 @@ def evaluate(
     detection_columns: Columns = None,
     detection_box_format: BoxFormat | None = None,
     detection_units: Units | None = None,
+    detection_origin: int | None = None,
     save: str | os.PathLike[str] | None = None,
     part_size: int | None = None,
     client: Any = None,
@@ -70,15 +75,19 @@ def evaluate(
         image_labels: The classes verified in each image, for Open Images.
         hierarchy: The class hierarchy, for Open Images.
         subset: Leave out the boxes of images that are not listed, rather than refuse them.
-        box_format: How a list column is written: "xyxy", "xywh" or "cxcywh".
+        image_columns: The columns that name an image together, such as ["camera", "frame"].
+        encoding: That of the text files that are not Unicode, such as "cp1252".
+        box_format: How a list column is written: "xyxy", "xywh", "cxcywh", "yxyx" or "yxhw".
         class_offset: A number to add to the detections' class ids.
         class_positions: The detections' class ids are places in the references' list of classes.
+        coco_ids: The detections' class ids are COCO's, from 1 to 90, and stand for the classes 0 to 79.
         reference_format: The file format, where the path does not tell it. Likewise `detection_format`.
         reference_columns: The fields of text without a header, such as "label,x1,y1,x2,y2". Likewise
             `detection_columns`.
         reference_box_format: Overrides what the file's format or column names say. Likewise
             `detection_box_format`.
         reference_units: "pixels" or "normalised", overriding the format. Likewise `detection_units`.
+        detection_origin: 1 if the detections count pixels from 1 and the references from 0. 0 leaves them.
         save: A folder for the run. One that goes by parts is written there as it goes, and resumes from there.
         part_size: Go by parts of about so many boxes. Parquet too large for memory does so unasked.
         client: A Dask client, whose workers evaluate the parts. They must see the inputs and `save`.
@@ -93,52 +102,71 @@ def evaluate(
         rules = rules.replace(**changes)
     if save is not None:  # A folder that will not do is refused before the work.
         storage.prepare(Path(save).expanduser())
-    options = Options(
-        images=None if images is None else formats.read_images(images),
-        classes=None if classes is None else formats.read_classes(classes),
-        image_labels=None if image_labels is None else formats.read_table(image_labels, "image labels"),
-        hierarchy=None if hierarchy is None else formats.read_hierarchy(hierarchy),
-        subset=subset,
-        lists=Side(box_format),
-        references=Side(reference_box_format, reference_units),
-        detections=Side(detection_box_format, detection_units),
-        class_offset=class_offset,
-        class_positions=class_positions,
-    )
+    if isinstance(image_columns, str):
+        image_columns = [name.strip() for name in image_columns.split(",")]
     sides = (
         _Given(references, reference_format, reference_columns),
         _Given(detections, detection_format, detection_columns),
     )
-    files, workers = [side.as_parquet() for side in sides], Workers(client, progress)
-    if part_size is None and client is None and not is_too_large(files):
-        evaluation = _read_rightly(partial(_in_memory, _read(sides, [None, None], workers), rules, workers), options)
-        if save is not None:
-            workers.announce("Saving the run")
-            evaluation.save(save)
-        return evaluation
+    with other_encoding(encoding):
+        options = Options(
+            images=None if images is None else formats.read_images(images),
+            classes=None if classes is None else formats.read_classes(classes),
+            image_labels=None if image_labels is None else formats.read_table(image_labels, "image labels"),
+            hierarchy=None if hierarchy is None else formats.read_hierarchy(hierarchy),
+            subset=subset,
+            lists=Side(box_format),
+            references=Side(reference_box_format, reference_units),
+            detections=Side(detection_box_format, detection_units),
+            class_offset=class_offset,
+            class_positions=class_positions,
+            coco_ids=coco_ids,
+            image_columns=None if image_columns is None else tuple(one_or_many(image_columns)),
+            detection_origin=detection_origin,
+            class_agnostic=rules.class_agnostic,
+            as_pycocotools=rules.name in ("coco", "lvis"),
+            cap_grows=max_detections is None
+            and (rules.name, rules.max_detections) == ("ultralytics", PROTOCOLS["ultralytics"].max_detections),
+        )
+        files, workers = [side.as_parquet() for side in sides], Workers(client, progress)
+        by_parts = part_size is not None or client is not None or is_too_large(files)
+        size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
+        inputs = _read(sides, files if by_parts else [None, None], workers)
 
-    from boxscore.parts.planning import Request
-    from boxscore.parts.writing import evaluate_parts
+    if by_parts:
+        from boxscore.parts.planning import Request
+        from boxscore.parts.writing import evaluate_parts
 
-    size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
-    return _read_rightly(
-        partial(evaluate_parts, Request(_read(sides, files, workers), rules, size, workers), save), options
-    )
+        return _read_rightly(partial(evaluate_parts, Request(inputs, rules, size, workers), save), options)
+    evaluation = _read_rightly(partial(_in_memory, inputs, rules, workers), options)
+    if save is not None:
+        workers.announce("Saving the run")
+        evaluation.save(save)
+    return evaluation
 
 
-def read_references(path: Any, *, format: str | None = None, columns: Columns = None) -> Source:
+def read_references(
+    path: Any, *, format: str | None = None, columns: Columns = None, encoding: str | None = None
+) -> Source:
     """Read references once, to evaluate several sets of detections against them.
 
     The result has `boxes`, and `images` and `classes` if the format lists them.
     """
-    return formats.read_boxes(path, "references", format, columns)
+    with other_encoding(encoding):
+        return formats.read_boxes(path, "references", format, columns)
 
 
 def read_detections(
-    path: Any, references: Source | None = None, *, format: str | None = None, columns: Columns = None
+    path: Any,
+    references: Source | None = None,
+    *,
+    format: str | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
 ) -> Source:
     """Read detections. The references' class names help with formats that put them in file names."""
-    return formats.read_boxes(path, "detections", format, columns, references)
+    with other_encoding(encoding):
+        return formats.read_boxes(path, "detections", format, columns, references)
 
 
 class _Given(NamedTuple):
@@ -162,18 +190,17 @@ def _read(sides: Sequence[_Given], on_disk: Sequence[ParquetFiles | None], worke
     ]
 
 
-def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, options: Options) -> Run | Misreading:
+def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, options: Options) -> Run | Options:
     references, detections = sources
     workers.announce(f"Matching {len(detections.boxes):,} detections to {len(references.boxes):,} references")
-    built = build_dataset(references, detections, options)._replace(linked=[])
-    matcher = Matcher(built.dataset, protocol)
+    built = build_dataset(references, detections, options)
+    true = built.dataset.references
+    matcher = Matcher(built.dataset, with_room_for([true], protocol) if options.cap_grows else protocol)
     match_for_summary(matcher)
-    return find_misreading(matcher, built, options) or Run(matcher)
+    return better_options(matcher, built, options, lambda _: [true]) or Run(matcher)
 
 
-def _read_rightly(attempt: Callable[[Options], Run | Misreading], options: Options) -> Evaluation:
-    if isinstance(result := attempt(options), Run):
-        return Evaluation(result)
-    if result.class_offset is None:
-        raise InputError(result.message)
-    return _read_rightly(attempt, dataclasses.replace(options, class_offset=result.class_offset))
+def _read_rightly(attempt: Callable[[Options], Run | Options], options: Options) -> Evaluation:
+    """An attempt gives the run or, if the boxes bear out another dialect, the options to try again with."""
+    result = attempt(options)
+    return Evaluation(result) if isinstance(result, Run) else _read_rightly(attempt, result)

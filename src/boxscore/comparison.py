@@ -147,6 +147,13 @@ class Comparison:
 
         write_comparison(self, path, pictures=pictures, threshold=threshold, title=title)
 
+    @property
+    def readings(self) -> list[str]:
+        """A line for each model on how its inputs were read, or one for all if they were read alike."""
+        lines = {name: str(each.reading) for name, each in self.evaluations.items() if each.reading}
+        are_alike = len(lines) == len(self.evaluations) and len(set(lines.values())) == 1
+        return list(set(lines.values())) if are_alike else [f"{name}: {line}" for name, line in lines.items()]
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What to know about the summaries: which figures have no interval, and each evaluation's own notes."""
@@ -192,4 +199,4 @@ class Comparison:
         if self.by:
             table = self._summary(self.by, [self.protocol.metrics[0].name, *also])
             sections += layout.sections(table, self.by, list(self.evaluations))
-        return [*sections, display.Section(None, None, notes=self.notes)]
+        return [*sections, display.Section(None, None, notes=[*self.readings, *self.notes])]

@@ -31,6 +31,7 @@ from boxscore.parts.saved import copy_parts, open_parts
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By
 from boxscore.tables.ids import UNKNOWN, positions
+from boxscore.tables.reading import Reading
 
 if TYPE_CHECKING:
     from boxscore.charts import Plots
@@ -77,9 +78,14 @@ class Evaluation:
         """The protocol's summary as a plain dict, with None where a figure is undefined."""
         return self._summary.row(0, named=True)
 
+    @property
+    def reading(self) -> Reading | None:
+        """How the inputs were read and joined. None for a run that was saved without that record."""
+        return self._run.as_read.reading
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        """What to know about the summary: the effect of a cap, and what was left out."""
+        """What to know about the summary: the effect of a cap, what was left out, and what is seldom meant."""
         return tuple(notes(self._run, next(iter(self.metrics.items()))))
 
     def summary(self, by: By = None) -> pl.LazyFrame:
@@ -268,10 +274,15 @@ class Evaluation:
         return storage.save(path, self._run.as_read, self.protocol, results)
 
     def __repr__(self) -> str:
-        return "\n".join([self.title, display.text_table(self._summary), *map(display.printable, self.notes)])
+        return "\n".join([self.title, display.text_table(self._summary), *map(display.printable, self._remarks)])
 
     def _repr_html_(self) -> str:
-        return display.html_summary(self.title, self._summary, self.notes)
+        return display.html_summary(self.title, self._summary, self._remarks)
+
+    @property
+    def _remarks(self) -> list[str]:
+        """The lines under the summary in every printout."""
+        return [*([str(self.reading)] if self.reading else []), *self.notes]
 
     @property
     def _summary(self) -> pl.DataFrame:

@@ -67,11 +67,11 @@ class EvaluationPrintout(Printout):
         results["classes"] = self._classes.to_dicts()
         if self._slices is not None:
             results["slices"] = self._slices.to_dicts()
-        return results | {"notes": evaluation.notes}
+        return results | {"reading": evaluation.reading, "notes": evaluation.notes}
 
     def _sections(self) -> list[Section]:
         evaluation = self._evaluation
-        sections = [Section(evaluation.title, pl.DataFrame([evaluation.metrics]), notes=evaluation.notes)]
+        sections = [Section(evaluation.title, pl.DataFrame([evaluation.metrics]), notes=evaluation._remarks)]
         if self._counts is not None:
             sections.append(Section(f"At threshold {self._threshold:g} and IoU limit {self._iou:g}", self._counts))
         # The figures by size or cap would crowd a class's row; --by label shows them all.
@@ -110,6 +110,7 @@ class ComparisonPrintout(Printout):
         results["summary"] = comparison.summary([]).collect().to_dicts()
         if comparison.by:
             results["slices"] = comparison.summary().collect().to_dicts()
+        results["reading"] = {name: each.reading for name, each in comparison.evaluations.items()}
         return results | {"notes": comparison.notes}
 
     def _sections(self) -> list[Section]:

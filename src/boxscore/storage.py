@@ -13,12 +13,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 from boxscore.tables.boxes import GEOMETRY
+from boxscore.tables.reading import Reading
 
 FORMAT_VERSION = 2
 MANIFEST = "run"
@@ -50,6 +52,7 @@ class Saved:
         self.protocol = Protocol(**json.loads(manifest["protocol"]))
         self.in_pixels: bool = manifest["in_pixels"]
         self.part_size: int | None = manifest.get("part_size")
+        self.reading: Reading | None = msgspec.json.decode(manifest.get("reading", "null"), type=Reading | None)
 
     def path(self, name: str) -> Path:
         return _path(self.folder, name)
@@ -66,7 +69,7 @@ class Saved:
             raise self._damaged(name) from None
 
     def dataset(self) -> Dataset:
-        return dataset_of({name: self.read(name) for name in (*LISTS, *SIDES)}, self.in_pixels)
+        return dataset_of({name: self.read(name) for name in (*LISTS, *SIDES)}, self.in_pixels, self.reading)
 
     def _damaged(self, name: str) -> InputError:
         return InputError(
@@ -81,7 +84,7 @@ def is_saved_run(folder: Path) -> bool:
 def save(folder: Path, dataset: Dataset, protocol: Protocol, results: Mapping[str, pl.DataFrame]) -> None:
     """Write the data set, which `load` reads back, and the results, which are for other tools."""
     with new_run(folder) as writing:
-        write_tables(writing, tables_of(dataset) | dict(results), protocol, dataset.in_pixels)
+        write_tables(writing, tables_of(dataset) | dict(results), protocol, dataset)
 
 
 @contextmanager
@@ -125,12 +128,17 @@ def prepare(folder: Path) -> None:
 
 
 def write_tables(
-    writing: Path, tables: Mapping[str, pl.DataFrame], protocol: Protocol, in_pixels: bool, part_size: int | None = None
+    writing: Path,
+    tables: Mapping[str, pl.DataFrame],
+    protocol: Protocol,
+    dataset: Dataset,
+    part_size: int | None = None,
 ) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "protocol": json.dumps(dataclasses.asdict(protocol)),
-        "in_pixels": in_pixels,
+        "in_pixels": dataset.in_pixels,
+        "reading": msgspec.json.encode(dataset.reading).decode(),
     }
     manifest |= {"part_size": part_size} if part_size else {}
     run_id = uuid.uuid4().hex
@@ -176,8 +184,8 @@ def side_by_side(boxes: pl.DataFrame, user_columns: pl.DataFrame) -> pl.DataFram
     )
 
 
-def dataset_of(tables: Mapping[str, pl.DataFrame], in_pixels: bool) -> Dataset:
-    return Dataset(**{name: tables[name] for name in LISTS}, **_boxes(tables), in_pixels=in_pixels)
+def dataset_of(tables: Mapping[str, pl.DataFrame], in_pixels: bool, reading: Reading | None) -> Dataset:
+    return Dataset(**{name: tables[name] for name in LISTS}, **_boxes(tables), in_pixels=in_pixels, reading=reading)
 
 
 def with_boxes(dataset: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:

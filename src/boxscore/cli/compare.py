@@ -74,7 +74,9 @@ def compare(
         protocol = rules.as_protocol() if references else runs[models[0]].protocol
         limits = gate_limits(max_drop, protocol, "--max-drop")
         if references:
-            runs |= _evaluated(references[0], [path for path in models if path not in runs], protocol, inputs, step)
+            runs |= _evaluated(
+                references[0], [path for path in models if path not in runs], protocol, rules, inputs, step
+            )
         step(f"Resampling {resamples:,} times")
         named = {name: runs[path] for name, path in zip(_names(models), models, strict=True)}
         result = comparison.compare(named, split(by), split(cluster) or None, resamples, seed, confidence=confidence)
@@ -98,12 +100,15 @@ def _check_only_runs(models: Sequence[Path], rules: Rules, inputs: Inputs) -> No
 
 
 def _evaluated(
-    references: Path, models: Sequence[Path], protocol: "Protocol", inputs: Inputs, step: Step
+    references: Path, models: Sequence[Path], protocol: "Protocol", rules: Rules, inputs: Inputs, step: Step
 ) -> dict[Path, "Evaluation"]:
     if not models:
         raise InputError(f"All the models are saved runs, which hold their references. Leave out {references}.")
     truth = inputs.read_references(references, step)
-    return {path: inputs.evaluate(truth, path, protocol, step) for path in dict.fromkeys(models)}
+    return {
+        path: inputs.evaluate(truth, path, protocol, step, max_detections=rules.max_detections)
+        for path in dict.fromkeys(models)
+    }
 
 
 def _names(models: Sequence[Path]) -> list[str]:

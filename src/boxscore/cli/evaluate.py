@@ -58,7 +58,14 @@ def evaluate(
     outputs.check([references, detections, save, *vars(inputs).values()])
     with progress() as step, connected(scheduler) if scheduler else nullcontext() as client:
         evaluation = inputs.evaluate(
-            references, detections, protocol, step, save=save, part_size=part_size, client=client
+            references,
+            detections,
+            protocol,
+            step,
+            max_detections=rules.max_detections,
+            save=save,
+            part_size=part_size,
+            client=client,
         )
         step("Computing the metrics")
         printout = EvaluationPrintout(evaluation, threshold, protocol.counting_limit, split(by), floors)

@@ -12,7 +12,7 @@ from boxscore.cli.terminal import Step
 if TYPE_CHECKING:
     from boxscore import Evaluation, Protocol, Source
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Units = Literal["pixels", "normalised"]
 
 
@@ -72,12 +72,18 @@ class Inputs:
         The class hierarchy, for Open Images.
     subset
         Leave out the boxes of images that are not listed.
+    image_columns
+        The columns that name an image together: camera,frame.
+    encoding
+        That of the text files that are not Unicode: cp1252.
     box_format
         How a list column is written.
     class_offset
         A number to add to the detections' class ids.
     class_positions
         The detections' class ids are places in the list of classes.
+    coco_ids
+        The detections' class ids are COCO's, from 1 to 90, and stand for the classes 0 to 79.
     reference_format
         coco, jsonl, parquet, csv, xml, yolo, data-yaml or voc-results, where the path does not tell.
     reference_columns
@@ -94,6 +100,8 @@ class Inputs:
         As for the references.
     detection_units
         As for the references.
+    detection_origin
+        1 if the detections count pixels from 1 and the references from 0. 0 leaves them.
     """
 
     images: Path | None = None
@@ -101,9 +109,12 @@ class Inputs:
     image_labels: Path | None = None
     hierarchy: Path | None = None
     subset: bool = False
+    image_columns: str | None = None
+    encoding: str | None = None
     box_format: BoxFormat | None = None
     class_offset: int | None = None
     class_positions: bool | None = None
+    coco_ids: bool | None = None
     reference_format: str | None = None
     reference_columns: str | None = None
     reference_box_format: BoxFormat | None = None
@@ -112,12 +123,15 @@ class Inputs:
     detection_columns: str | None = None
     detection_box_format: BoxFormat | None = None
     detection_units: Units | None = None
+    detection_origin: int | None = None
 
     def read_references(self, path: Path, step: Step) -> "Source":
         from boxscore import api
 
         step("Reading the references")
-        return api.read_references(path, format=self.reference_format, columns=self.reference_columns)
+        return api.read_references(
+            path, format=self.reference_format, columns=self.reference_columns, encoding=self.encoding
+        )
 
     def evaluate(
         self, truth: "Source | Path", path: Path, protocol: "Protocol", step: Step, **more: Any

@@ -105,11 +105,16 @@ def _check_protocols(first: Model, second: Model) -> None:
 def _check_images(model: Model, other: Model) -> None:
     """Without a list of images, a model's detections may name images that nothing else does. Those are no fault."""
     extra = ~np.isin(model.image_place, other.image_place)
-    if not any(set(each.dataset.images.columns) - {"image", "width", "height"} for each in (model, other)):
+    if not (_has_list(model.dataset) or _has_list(other.dataset)):
         extra &= _has_boxes(model.dataset, "references") | ~_has_boxes(model.dataset, "detections")
     if extra.any():
         names = listing(model.dataset.images["image"].filter(extra), 3)
         raise _refusal(model, other, f"{other.name!r} lacks {extra.sum():,} of the images of {model.name!r} ({names}).")
+
+
+def _has_list(dataset: Dataset) -> bool:
+    has_metadata = bool(set(dataset.images.columns) - {"image", "width", "height"})
+    return has_metadata and (dataset.reading is None or dataset.reading.images_are_listed)
 
 
 def _has_boxes(dataset: Dataset, side: str) -> Flags:

@@ -12,11 +12,12 @@ import polars as pl
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_files import parse_json
 from boxscore.formats.json_records import BOX_COLUMNS, read_leading_records, read_records
+from boxscore.formats.rotation import ROTATED_BOXES
 from boxscore.formats.source import LINE, Role, Source, no_boxes
 from boxscore.formats.text import read_utf8
 
 _KEYS = {"image_id": "image", "category_id": "label"}
-_ALWAYS_READ = (*_KEYS, "score", "area", "iscrowd")
+_ALWAYS_READ = (*_KEYS, "score", "area", "iscrowd", *ROTATED_BOXES)
 _LVIS_LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
 _decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -12,8 +12,7 @@ from boxscore.formats.source import BoxFormat
 
 # The first spelling that a table has wins. Letter case, spaces, hyphens and underscores do not matter.
 IMAGE_IDS = ("image", "image_id", "img_id", "img")
-FRAMES = ("frame", "frame_id")
-VIDEOS = ("video", "video_id", "video_name", "sequence", "clip")
+FRAMES = ("frame", "frame_id", "frame_index", "frame_idx", "frame_number", "frame_num", "frame_no")
 FILE_NAMES = ("file", "file_name", "image_name", "image_file", "image_path", "file_path", "path")
 CLASS_NAMES = ("label", "label_name", "class_name", "category_name", "class", "category", "cls")
 CLASS_IDS = ("category_id", "class_id", "label_id")

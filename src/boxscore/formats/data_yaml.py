@@ -1,5 +1,7 @@
 """YOLO's data.yaml: the class names, and where the validation labels are."""
 
+import glob
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from boxscore.errors import InputError
-from boxscore.formats.pictures import PICTURE_SUFFIXES
+from boxscore.formats.files import files_matching
+from boxscore.formats.pictures import YOLO_SUFFIXES
 from boxscore.formats.text import read_text
 
 
@@ -38,31 +41,36 @@ def class_names(settings: dict[str, Any], path: Path) -> pl.DataFrame:
     )
 
 
-def validation_files(settings: dict[str, Any], path: Path) -> tuple[list[str], list[str]]:
-    """Return the label files of the `val` split, and those of its pictures that are here."""
-    split, root = settings.get("val"), settings.get("path")
+def validation_pictures(settings: dict[str, Any], path: Path) -> list[str]:
+    """Return the pictures of the `val` split, as Ultralytics finds them. Where only labels are here, those tell."""
+    split, root = settings.get("val") or settings.get("validation"), settings.get("path")
     entries: list[Any] = split if isinstance(split, list) else [split]
     if not all(isinstance(entry, str) and entry for entry in entries):
         raise InputError(f"{path} has no 'val' split. Give the folder of labels instead, with classes= (--classes).")
     roots = [path.parent / root, path.parent] if isinstance(root, str) else [path.parent]
-    labels: list[Path] = []
     pictures: list[Path] = []
     for entry in entries:
         places = [base / name for name in (entry, entry.removeprefix("../")) for base in roots]
         if (place := next((place for place in places if place.exists() or _labels_of(place).exists()), None)) is None:
             raise InputError(f"{path}: the 'val' split {entry!r} is not there. Give the folder of labels instead.")
         if place.is_file():
-            listed = [_listed(place.parent, line.strip()) for line in read_text(place).splitlines() if line.strip()]
-            labels += [_labels_of(picture).with_suffix(".txt") for picture in listed]
+            listed = [_listed(place.parent, line.strip()) for line in read_text(place).splitlines()]
+            pictures += [file for file in listed if file.suffix.lower() in YOLO_SUFFIXES]
+        elif found := _files_under(place, YOLO_SUFFIXES):
+            pictures += found
         else:
-            listed = [file for file in place.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES]
-            labels += [_labels_of(picture).with_suffix(".txt") for picture in listed] or _labels_of(place).rglob(
-                "*.txt"
-            )
-        pictures += listed
-    if not (labels := [file for file in labels if file.is_file() and file.name != "classes.txt"]):
-        raise InputError(f"{path}: the 'val' split has no label files.")
-    return sorted(map(str, labels)), sorted(map(str, pictures)) if all(map(Path.is_file, pictures)) else []
+            labels = [file for file in _files_under(_labels_of(place), (".txt",)) if file.name != "classes.txt"]
+            pictures += [place / file.relative_to(_labels_of(place)).with_suffix(".jpg") for file in labels]
+    return sorted({os.path.abspath(picture) for picture in pictures})  # noqa: PTH100 (links must stay unresolved)
+
+
+def label_file(picture: str) -> Path:
+    return _labels_of(Path(picture).parent) / Path(picture).with_suffix(".txt").name
+
+
+def _files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    files = files_matching(f"{glob.escape(str(folder))}/**/*.*")
+    return [Path(file) for file in files if file.lower().endswith(suffixes)]
 
 
 def _listed(folder: Path, line: str) -> Path:

@@ -24,7 +24,7 @@ def read_delimited(paths: Sequence[str], origin: str, columns: Sequence[str] | N
     table = read_cells(paths, columns, of_boxes=True)
     if name := find_column(table, ["PredictionString"], origin):
         table = _unpack_predictions(table, name, origin)
-    source = Source(table, origin, units=_units(table, origin))
+    source = Source(table, origin, units=_units(table, origin), file_format="csv")
     name = find_column(table, SPELLINGS["image"], origin)
     if name and table[name].dtype == pl.String and len(rounded := table[name].str.contains(_ROUNDED_ID).arg_true()):
         place, value = source.place(rounded[0]), table[name][rounded[0]]
@@ -125,5 +125,5 @@ def _unpack_predictions(table: pl.DataFrame, name: str, origin: str) -> pl.DataF
 def _units(table: pl.DataFrame, origin: str) -> Units | None:
     """Open Images' boxes are normalised. Some tools borrow its header for pixels."""
     label, right = (find_column(table, [name], origin) for name in ("LabelName", "XMax"))
-    is_open_images = label and right and table[right].dtype.is_numeric() and (table[right] <= 2).all()
+    is_open_images = label and right and table[right].dtype.is_numeric() and (table[right] <= 1).sum() > len(table) / 2
     return "normalised" if is_open_images else None

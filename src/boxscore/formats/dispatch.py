@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,19 @@ import polars as pl
 from boxscore.errors import InputError
 from boxscore.formats.coco import read_coco, read_json_lines
 from boxscore.formats.cvat import read_cvat
-from boxscore.formats.data_yaml import class_names, load_yaml, validation_files
+from boxscore.formats.data_yaml import class_names, label_file, load_yaml, validation_pictures
 from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
-from boxscore.formats.files import NAMES_FILES, find_files, format_of, is_path, reading
+from boxscore.formats.files import NAMES_FILES, POLYGONS, POSES, find_files, format_of, is_path, reading
 from boxscore.formats.frames import as_frame, read_parquet
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.lists import read_classes
 from boxscore.formats.pictures import read_pictures
-from boxscore.formats.poses import POLYGONS, POSES
 from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
+from boxscore.formats.text import short_names, stems
 from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
-from boxscore.formats.xml_files import read_document
+from boxscore.formats.xml_files import read_xml
 from boxscore.formats.yolo import read_yolo
 
 
@@ -41,16 +42,25 @@ def read_boxes(
     if isinstance(columns, str):
         columns = [name.strip() for name in columns.split(",")]
     with reading(given):
-        source = _read_path(Path(given).expanduser(), role, named_format, columns, references)
+        paths, kind = find_files(path := Path(given).expanduser(), named_format)
+        if len(paths) > 1 and kind in ("csv", "jsonl"):  # Spark writes an empty file for an empty partition.
+            paths = [each for each in paths if Path(each).stat().st_size]
+        source = _read_files(path, paths, kind, role, named_format, columns, references)
+    if len(paths) > 1 and source.images is None and source.format != "voc-results":
+        source = dataclasses.replace(source, file_names=short_names(paths))
     return evened_out(source, role) if source.format == "table" else source
 
 
-def _read_path(
-    path: Path, role: Role, named_format: str | None, columns: Sequence[str] | None, references: Source | None
+def _read_files(
+    path: Path,
+    paths: list[str],
+    kind: str,
+    role: Role,
+    named_format: str | None,
+    columns: Sequence[str] | None,
+    references: Source | None,
 ) -> Source:
-    (paths, kind), origin = find_files(path, named_format), str(path)
-    if len(paths) > 1 and kind in ("csv", "jsonl"):  # Spark writes an empty file for an empty partition.
-        paths = [each for each in paths if Path(each).stat().st_size]
+    origin = str(path)
     if not paths:
         if role == "references":
             raise InputError(f"{path} holds no files of boxes.")
@@ -60,14 +70,15 @@ def _read_path(
     match kind:
         case "coco" | "jsonl":
             reader = read_coco if kind == "coco" else read_json_lines
-            return _joined([reader(Path(each), role) for each in paths], origin)
+            source = _joined([reader(Path(each), role) for each in paths], origin)
+            return source if source.format == "coco" else dataclasses.replace(source, file_format="json")
         case "parquet":
             return read_parquet(paths, origin)
         case "csv":
             return read_delimited(paths, origin, columns)
         case "xml":
-            is_cvat = len(paths) == 1 and (document := read_document(paths[0])).root == b"annotations"
-            return read_cvat(document) if is_cvat else read_voc(paths, origin)
+            is_cvat = len(paths) == 1 and (root := read_xml(paths[0])).tag == "annotations"
+            return read_cvat(root, paths[0]) if is_cvat else read_voc(paths, origin)
     if kind == "data-yaml" or (kind in (POLYGONS, POSES) and format_of(path.name) == "data-yaml"):
         return _read_data_yaml(path, role, "yolo" if kind == "data-yaml" else kind)
     if columns:
@@ -79,7 +90,7 @@ def _read_path(
             f"{path} is one text file. Give its folder if it is one image's; else name its format (csv), or "
             f"list its fields with {role[:-1]}_columns (--{role[:-1]}-columns), the image among them."
         )
-    return read_yolo(paths, origin, role, _names_beside(path), kind)
+    return read_yolo(paths, stems(paths, origin), origin, role, _names_beside(path), kind)
 
 
 def _names_beside(folder: Path) -> pl.DataFrame | None:
@@ -91,9 +102,16 @@ def _names_beside(folder: Path) -> pl.DataFrame | None:
 
 def _read_data_yaml(path: Path, role: Role, kind: str) -> Source:
     settings = load_yaml(path)
-    labels, pictures = validation_files(settings, path)
-    source = read_yolo(labels, str(path), role, class_names(settings, path), POSES if "kpt_shape" in settings else kind)
-    return dataclasses.replace(source, images=read_pictures(pictures), lists_every_image=True) if pictures else source
+    pictures = validation_pictures(settings, path)
+    are_here = bool(pictures) and all(Path(picture).is_file() for picture in pictures)
+    images = read_pictures(pictures) if are_here else stems(pictures).to_frame()
+    labels = [label_file(picture) for picture in pictures]
+    if not any(is_labelled := [file.is_file() for file in labels]):
+        raise InputError(f"{path}: the 'val' split has no label files.")
+    files, names = list(map(str, compress(labels, is_labelled))), images["image"].filter(is_labelled)
+    kind = POSES if "kpt_shape" in settings else kind
+    source = read_yolo(files, names, str(path), role, class_names(settings, path), kind)
+    return dataclasses.replace(source, images=images, lists_every_image=are_here)
 
 
 def _joined(sources: list[Source], origin: str) -> Source:

@@ -47,8 +47,8 @@ def read_fields(paths: Sequence[str], origin: str, columns: Sequence[str]) -> So
     """Each file is one image, unless a column names the image."""
     table = lay_out(split_lines(paths), columns)
     if find_column(table, SPELLINGS["image"], origin):
-        return Source(table.drop(FILE_INDEX), origin)
-    images = stems(paths)
+        return Source(table.drop(FILE_INDEX), origin, file_format="text")
+    images = stems(paths, origin)
     boxes = table.with_columns(images.gather(table[FILE_INDEX])).drop(FILE_INDEX)
     return Source(boxes, origin, "text", images=images.to_frame(), lists_every_image=False)
 

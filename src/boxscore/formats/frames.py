@@ -27,7 +27,7 @@ class Span(NamedTuple):
 def read_parquet(paths: Sequence[str], origin: str) -> Source:
     if len(paths) > 1:
         return read_parquet_spans([Span(path) for path in paths], origin)
-    return Source(_read_span(Span(paths[0]), origin), origin)
+    return Source(_read_span(Span(paths[0]), origin), origin, file_format="parquet")
 
 
 def read_parquet_spans(spans: Sequence[Span], origin: str) -> Source:
@@ -36,7 +36,8 @@ def read_parquet_spans(spans: Sequence[Span], origin: str) -> Source:
         _read_span(span, origin).with_row_index(LINE, span.start).with_columns(pl.lit(span.path).alias(FILE))
         for span in spans
     ]
-    return Source(end_to_end([table for table in tables if len(table)] or tables, origin), origin, row_name="row index")
+    boxes = end_to_end([table for table in tables if len(table)] or tables, origin)
+    return Source(boxes, origin, row_name="row index", file_format="parquet")
 
 
 def end_to_end(tables: Sequence[pl.DataFrame], origin: str) -> pl.DataFrame:

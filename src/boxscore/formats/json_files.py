@@ -10,6 +10,7 @@ import msgspec
 
 from boxscore.arrays import Integers
 from boxscore.errors import InputError
+from boxscore.formats.text import decoded, is_compressed, read_bytes
 
 Parsed = TypeVar("Parsed")
 
@@ -22,11 +23,11 @@ def parse_json(
     try:
         try:
             return parse(text)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeError) as error:
             if "truncated" in str(error):
                 raise InputError(f"{path} is not valid JSON: it is empty or cut off (truncated).") from None
             # Most detectors write Python's dialect, which has NaN and Infinity too.
-            return parse(memoryview(msgspec.json.encode(json.loads(bytes(text), parse_int=_integer))))
+            return parse(memoryview(msgspec.json.encode(json.loads(decoded(bytes(text), path), parse_int=_integer))))
     except json.JSONDecodeError as error:
         hint = " If it has one record a line, name it .jsonl." if error.msg == "Extra data" else ""
         line, column = error.lineno, error.colno
@@ -35,9 +36,7 @@ def parse_json(
             line = max(int(lines[:-1].searchsorted(byte, side="right")), 1)
             column, hint = byte - int(lines[line - 1]) + 1, ""
         raise InputError(f"{path}, line {line}, column {column}: not valid JSON ({error.msg}).{hint}") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not valid JSON: the text is not UTF-8. Save it with UTF-8 encoding.") from None
-    except (RecursionError, msgspec.DecodeError) as error:
+    except (RecursionError, UnicodeError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
@@ -49,5 +48,7 @@ def _integer(digits: str) -> int:
 
 
 def _mapped(path: Path) -> mmap.mmap | bytes:
+    if is_compressed(path):
+        return read_bytes(path)
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""

@@ -109,7 +109,8 @@ def _learn(kinds: dict[str, _Kind], sample: list[Any], keep: Collection[str], pl
         for name, value in record.items():
             if name == "bbox":
                 if not (isinstance(value, list) and len(value) == 4 and {*map(type, value)} <= {int, float}):
-                    raise InputError(f"{place} {number}: bbox must be four finite numbers, not {value!r:.80}.")
+                    hint = " Rotated boxes are not evaluated." if isinstance(value, list) and len(value) > 4 else ""
+                    raise InputError(f"{place} {number}: bbox must be four finite numbers, not {value!r:.80}.{hint}")
                 kinds[name] = _Kind.BOX
             elif name in kinds or (len(kinds) < _MOST_FIELDS and not _UNFIT_NAME.search(name)):
                 kind = _kind_of(value, is_wanted=name in keep or name in _NESTED)

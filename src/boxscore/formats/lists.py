@@ -12,7 +12,7 @@ from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, CLASS_NAMES, find_column
 from boxscore.formats.data_yaml import class_names, load_yaml
 from boxscore.formats.delimited import read_cells
-from boxscore.formats.files import files_in, find_files, is_path, reading
+from boxscore.formats.files import files_in, files_matching, find_files, is_path, reading
 from boxscore.formats.frames import as_frame, read_parquet
 from boxscore.formats.json_files import parse_json
 from boxscore.formats.json_records import read_records
@@ -44,12 +44,13 @@ def _records(text: memoryview, path: Path, what: str) -> pl.DataFrame:
 
 
 def read_images(given: Any) -> Source:
-    """A table, a folder of pictures, or ids: a list, or a text file of one a line."""
+    """A table, a folder or a pattern of pictures, or ids: a list, or a text file of one a line."""
     if is_path(given):
         path = Path(given).expanduser()
         with reading(path):
-            if path.is_dir() and (pictures := files_in(path, PICTURE_SUFFIXES)):
-                return Source(read_pictures(pictures), str(path))
+            files = files_in(path, PICTURE_SUFFIXES) if path.is_dir() else files_matching(str(path))
+            if pictures := [file for file in files if file.lower().endswith(PICTURE_SUFFIXES)]:
+                return Source(read_pictures(pictures, str(path)), str(path))
             if path.suffix.lower() == ".txt":
                 return Source(as_integers(_lines(path)).to_frame("image"), str(path))
     elif isinstance(given, list | tuple | range) and not any(isinstance(each, Mapping) for each in given):

@@ -1,12 +1,12 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
 
 Role = Literal["references", "detections"]
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Units = Literal["pixels", "normalised"]
 
 # Readers add these columns so that a message can point at the line.
@@ -28,6 +28,11 @@ class Source:
     box_format: BoxFormat | None = None  # Set where the file format fixes it; `units` likewise.
     units: Units | None = None
     row_name: str | None = None  # What the format calls a row, counted from 1.
+    file_format: str | None = None  # What a table was read from: csv, json, parquet or text.
+    file_names: dict[str, str] = field(default_factory=dict)  # A short name for each path of a table's files.
+    # YOLO's long lines are read as polygons, and the files do not say whether they are.
+    may_be_rotated: bool = False
+    boxes_if_poses: pl.DataFrame | None = None  # Row for row, if the lines could be a box and then keypoints.
 
     def place(self, row: int) -> str:
         """Say where a row of `boxes` came from."""

@@ -1,11 +1,18 @@
 """Bytes to text, and text to typed columns."""
 
+import bz2
+import gzip
 import io
 import json
+import lzma
 import os
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -14,6 +21,9 @@ from boxscore.errors import InputError
 from boxscore.formats.columns import holds_names
 from boxscore.formats.source import FILE
 
+COMPRESSIONS: dict[str, Callable[[str | Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+MOST_UNPACKED_BYTES = 4 * 10**9
+_OTHER_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 _SMALL_FILE = 32_768
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:SEPARATOR\d{3})+(?:POINT\d*)?$"
@@ -21,7 +31,10 @@ _NUMBER_LIKE = r"^[+-]?[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?\s?%?$"
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """A file object would take half as long again over each of many small files."""
+    """Read a file, unpacking it if it is compressed."""
+    if is_compressed(path):
+        return _unpacked(path)
+    # A file object would take half as long again over each of many small files.
     file = os.open(path, _FOR_READING)
     try:
         data = os.read(file, _SMALL_FILE)
@@ -33,14 +46,54 @@ def read_bytes(path: str | Path) -> bytes:
         os.close(file)
 
 
-def read_utf8(path: str | Path) -> bytes:
-    """Read UTF-8, UTF-16 or UTF-32, with any line ends. Other encodings cannot be told apart, so they are refused."""
-    data = read_bytes(path)
+def is_compressed(path: str | Path) -> bool:
+    return str(path).lower().endswith(tuple(COMPRESSIONS))
+
+
+def _unpacked(path: str | Path) -> bytes:
+    data = io.BytesIO()
+    with COMPRESSIONS[Path(path).suffix.lower()](path) as file:
+        try:
+            while data.write(file.read(1 << 24)):
+                if data.tell() > MOST_UNPACKED_BYTES:
+                    raise InputError(f"{path} unpacks to more than {MOST_UNPACKED_BYTES:,} bytes. Unpack it first.")
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"{path} is cut off or damaged: {error}.") from None
+    return data.getvalue()
+
+
+@contextmanager
+def other_encoding(encoding: str | None) -> Iterator[None]:
+    """Within this block, files that are not Unicode have this encoding. Those beside them that are, stay so."""
     try:
-        data = data if data.isascii() and 0 not in data else data.decode(json.detect_encoding(data)).encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: the text is not UTF-8. Save the file with UTF-8 encoding.") from None
+        "".encode(encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise InputError(f"Unknown encoding {encoding!r}. Examples: 'cp1252', 'cp1251', 'shift_jis'.") from None
+    token = _OTHER_ENCODING.set(encoding or _OTHER_ENCODING.get())
+    try:
+        yield
+    finally:
+        _OTHER_ENCODING.reset(token)
+
+
+def decoded(data: bytes, path: str | Path, encoding: str | None = None) -> str:
+    """Without an `encoding`, the text is UTF-8, UTF-16 or UTF-32. Others cannot be told apart."""
+    try:
+        return data.decode(encoding or json.detect_encoding(data))
+    except (UnicodeError, LookupError) as error:
+        if not encoding and (other := _OTHER_ENCODING.get()):
+            return decoded(data, path, other)
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path}, line {line}: the text is not {encoding or 'UTF-8'}. Save the file as UTF-8, or name its "
+            "encoding with encoding= (--encoding): Excel in Western languages writes cp1252."
+        ) from None
+
+
+def read_utf8(path: str | Path) -> bytes:
+    """Read text with any line ends."""
+    data = read_bytes(path)
+    data = data if data.isascii() and 0 not in data else decoded(data, path).encode()
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
@@ -48,11 +101,24 @@ def read_text(path: str | Path) -> str:
     return read_utf8(path).decode()
 
 
-def stems(paths: Sequence[str]) -> pl.Series:
-    """Name each file without its ending, and without the folders that all share."""
-    shared = os.path.commonprefix(paths).rfind(os.sep) + 1  # noqa: RUF071 (it is cut back to a whole folder)
-    names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(r"\.[^./\\]*$", "")
+def stems(paths: Sequence[str], origin: str = "") -> pl.Series:
+    """Name each file without its ending, and without the folders that all share. Those of a pattern's * stay."""
+    bounds = [min(paths), max(paths), *([origin] if "*" in origin else [])] if paths else [""]
+    shared = 0
+    for folders in zip(*(each.split(os.sep)[:-1] for each in bounds), strict=False):  # noqa: PTH206 (kept as typed)
+        if len(set(folders)) > 1:
+            break
+        shared += len(folders[0]) + 1
+    names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(r"(?i)\.[^./\\]*(\.gz|\.bz2|\.xz)?$", "")
     return names.str.replace_all(os.sep, "/", literal=True)
+
+
+def short_names(paths: Sequence[str]) -> dict[str, str]:
+    """What tells each file from the others: `gate` for gate.csv, and for gate/boxes.csv beside yard/boxes.csv."""
+    names = stems(paths)
+    while names.str.contains("/", literal=True).all() and names.str.extract("([^/]*)$").n_unique() == 1:
+        names = names.str.replace("/[^/]*$", "")
+    return dict(zip(paths, names, strict=True))
 
 
 def trimmed(text: pl.Series) -> pl.Series:

@@ -1,50 +1,55 @@
 """Pascal VOC's XML: one file an image."""
 
 from collections.abc import Sequence
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import places_in_runs, run_starts
+from boxscore.arrays import expand
 from boxscore.errors import InputError
+from boxscore.formats.rotation import ANGLES, ROTATED
 from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import stems
-from boxscore.formats.xml_files import Document, parse_batches, read_document, tidied
+from boxscore.formats.xml_files import Fields, as_table, read_xml
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_OF_IMAGE = ("file", "width", "height")
-_OF_OBJECT = (*_CORNERS, "label", "difficult", "truncated", "occluded", "pose", "score")
-_STAND_INS = {name: f"bare_{name}" for name in (*_CORNERS, "width", "height")} | {"score": "confidence"}
-_BATCH_FILES = 400
+_REQUIRED = ("label", "xmin", "ymin", "xmax", "ymax")
+_OPTIONAL = ("difficult", "truncated", "occluded", "pose", "score", *ANGLES)
+_FIELD_OF_TAG = {name: name for name in (*_REQUIRED[1:], *_OPTIONAL)} | {"name": "label", "confidence": "score"}
 
 
 def read_voc(paths: Sequence[str], origin: str) -> Source:
-    starts = range(0, len(paths), _BATCH_FILES)
-    batches = ((["voc"], list(map(_read, paths[start : start + _BATCH_FILES]))) for start in starts)
-    children = parse_batches(batches, "roots")["children"]
-    children = children.with_columns(pl.coalesce(*pair) for pair in _STAND_INS.items() if children[pair[1]].count())
-    is_object = pl.any_horizontal(pl.col("object", *_OF_OBJECT).is_not_null())
-    objects = children.lazy().filter(is_object).select("<image>", *_OF_OBJECT).collect(engine="in-memory")
-
-    names, place = stems(paths), objects["<image>"]
-    boxes = tidied(objects.drop("<image>"), (*_CORNERS, "label")).with_columns(
-        names.gather(place),
-        pl.Series(FILE, paths).gather(place),
-        pl.Series(LINE, places_in_runs(run_starts(place.to_numpy())) + 1),
+    images, objects, counts = [], [], []
+    for path in paths:
+        if (root := read_xml(path)).tag != "annotation":
+            raise InputError(f"{path} is not Pascal VOC XML: its root is <{root.tag:.60}>, not <annotation>.")
+        images.append(_image(root))
+        objects += (own := [_object(each, path) for each in root.findall("object")])
+        counts.append(len(own))
+    names, (image, place) = stems(paths, origin), expand(np.array(counts))
+    boxes = as_table(objects, _REQUIRED, _OPTIONAL).with_columns(
+        names.gather(image), pl.Series(FILE, paths).gather(image), pl.Series(LINE, place + 1)
     )
-    listed = pl.DataFrame([_of_each_file(children, name, len(paths)) for name in _OF_IMAGE])
-    images = pl.DataFrame([names, *tidied(listed, ())])
-    return Source(boxes, origin, "voc", images, units="pixels", row_name="object")
+    listed = pl.DataFrame([names, *as_table(images, (), ("file", "width", "height"))])
+    return Source(boxes, origin, "voc", listed, units="pixels", row_name="object")
 
 
-def _of_each_file(children: pl.DataFrame, name: str, files: int) -> pl.Series:
-    """The first value that each file has."""
-    rows, first = children[name].is_not_null().arg_true().to_numpy(), np.full(files, len(children))
-    np.minimum.at(first, children["<image>"].gather(rows).to_numpy(), rows.astype(first.dtype))
-    return children[name].gather(first, null_on_oob=True)
+def _image(root: Element) -> Fields:
+    """Some tools leave out <size>, and write what it holds bare."""
+    size = root if (found := root.find("size")) is None else found
+    return {"file": root.findtext("filename"), "width": size.findtext("width"), "height": size.findtext("height")}
 
 
-def _read(path: str) -> Document:
-    if (document := read_document(path)).root != b"annotation":
-        raise InputError(f"{path} is not Pascal VOC XML: its root is <{document.root.decode():.60}>, not <annotation>.")
-    return document
+def _object(element: Element, path: str) -> Fields:
+    """Only the object's own children and those of its <bndbox> count, so a <part> is passed over."""
+    fields: dict[str, str | None] = {}
+    for child in (*element, *(corner for box in element.findall("bndbox") for corner in box)):
+        if name := _FIELD_OF_TAG.get(child.tag):
+            if name in fields:
+                raise InputError(f"{path}: an object has its {name} more than once.")
+            fields[name] = child.text
+        elif child.tag in ("robndbox", "rotated_bndbox"):
+            raise InputError(f"{path} has a <{child.tag}>: {ROTATED}.")
+        elif child.tag == "attributes":  # Where CVAT's export keeps the angle.
+            fields |= {key: each.findtext("value") for each in child if (key := each.findtext("name", "")) in ANGLES}
+    return fields

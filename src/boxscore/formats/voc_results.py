@@ -27,4 +27,4 @@ def are_voc_results(paths: Sequence[str], references: Source | None) -> bool:
 def read_voc_results(paths: Sequence[str], origin: str) -> Source:
     table = lay_out(split_lines(paths), _COLUMNS)
     label = stems(paths).str.replace(_PREFIX, "").gather(table[FILE_INDEX])
-    return Source(table.with_columns(label=label).drop(FILE_INDEX), origin, "voc", units="pixels")
+    return Source(table.with_columns(label=label).drop(FILE_INDEX), origin, "voc-results", units="pixels")

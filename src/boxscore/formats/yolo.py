@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, expand
+from boxscore.arrays import Flags, Floats, expand
 from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
-from boxscore.formats.poses import POSES, UNSETTLED, how_to_settle, likeness_to_poses
+from boxscore.formats.files import POSES
 from boxscore.formats.source import FILE, LINE, Role, Source
-from boxscore.formats.text import stems
 
+_BOX = ("cx", "cy", "w", "h")
 _OTHER_LAYOUT = "For another layout, list the fields with {0}_columns (--{0}-columns). The line is"
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFrame | None, kind: str) -> Source:
-    """`kind` is the format's name, which may say what a line of more fields than a box's holds."""
+def read_yolo(
+    paths: Sequence[str], images: pl.Series, origin: str, role: Role, classes: pl.DataFrame | None, kind: str
+) -> Source:
+    """`images` names each file's image. `kind` is the format's name, which may say what a long line holds."""
     lines, side = split_lines(paths), role[:-1]
     counts = lines["fields"].list.len().to_numpy().astype(np.int64)
     fields = lines["fields"].explode()
@@ -49,14 +51,17 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
     elif kind != POSES:
         refuse(extras == 1, "a YOLO label is a class and a box, or a class and the x y pairs of a polygon")
 
-    coordinates, likeness = np.full(len(counts), 4) if kind == POSES else counts - extras - 1, "none"
-    if kind == "yolo" and len(counts) and coordinates[0] > 4 and (counts == counts[0]).all():
-        likeness = likeness_to_poses(numbers.reshape(len(counts), -1)[:, 1 : 1 + coordinates[0]])
-        if likeness == "likely":
-            cause = f"these look like keypoints, not polygons. {how_to_settle(side)} The line is"
-            refuse_lines(lines, pl.Series(counts > 0), cause)
-
+    coordinates = np.full(len(counts), 4) if kind == POSES else counts - extras - 1
     box = np.array([numbers[first + place] for place in (1, 2, 3, 4)]).reshape(4, -1)
+    may_be_rotated, boxes_if_poses = False, None
+    if kind == "yolo" and len(counts) and coordinates[0] > 4 and (counts == counts[0]).all():
+        points = numbers.reshape(len(counts), -1)[:, 1 : 1 + coordinates[0]].reshape(len(counts), -1, 2)
+        if points.shape[1] != 4 or not _are_upright_rectangles(points):
+            may_be_rotated = points.shape[1] == 4
+            if _start_with_boxes(points):
+                boxes_if_poses = pl.DataFrame(box.copy(), _BOX, orient="col").with_columns(
+                    is_outline=_are_outlines(points)
+                )
     if len(polygons := np.flatnonzero(coordinates > 4)):
         polygon, point = expand(coordinates[polygons] // 2)
         starts = np.flatnonzero(point == 0)
@@ -65,19 +70,48 @@ def read_yolo(paths: Sequence[str], origin: str, role: Role, classes: pl.DataFra
             low, high = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
             box[axis, polygons], box[axis + 2, polygons] = (low + high) / 2, high - low
 
-    images, numbered = (
-        stems(paths),
-        ((np.floor(numbers[first]) == numbers[first]) & (abs(numbers[first]) < 2**53)).all(),
-    )
+    numbered = ((np.floor(numbers[first]) == numbers[first]) & (abs(numbers[first]) < 2**53)).all()
     boxes = pl.DataFrame(
         {
             "image": images.gather(lines[FILE_INDEX]),
             "label": numbers[first].astype(np.int64) if numbered else fields.gather(first),
-            **dict(zip(("cx", "cy", "w", "h"), box, strict=True)),
+            **dict(zip(_BOX, box, strict=True)),
             **columns,
             FILE: lines[FILE],
             LINE: lines[LINE],
         }
     )
-    kind = UNSETTLED if likeness == "possible" else "yolo"
-    return Source(boxes, origin, kind, images.to_frame(), classes, lists_every_image=False, units="normalised")
+    return Source(
+        boxes,
+        origin,
+        "yolo",
+        images.to_frame(),
+        classes,
+        lists_every_image=False,
+        units="normalised",
+        may_be_rotated=may_be_rotated,
+        boxes_if_poses=boxes_if_poses,
+    )
+
+
+def _are_upright_rectangles(points: Floats) -> bool:
+    """Whether every edge of every outline is level or plumb."""
+    return bool((abs(points - np.roll(points, 1, axis=1)).min(axis=2) < 1e-5).all())
+
+
+def _are_outlines(points: Floats) -> Flags:
+    """An outline's second point is near its others, and its first is not amid them, as a pose's centre is."""
+    others = np.delete(points, 1, axis=1)
+    is_near = abs(points[:, 1] - points[:, 0]).max(axis=1) <= np.ptp(others, axis=1).max(axis=1)
+    low, high = points[:, 2:].min(axis=1), points[:, 2:].max(axis=1)
+    is_amid = (abs(points[:, 0] - (low + high) / 2) < (high - low) / 4).all(axis=1)
+    flags: Flags = (
+        is_near & ~is_amid & ((points > 0) & (points < 1)).all(axis=(1, 2))
+    )  # Poses write 0, 1 and 2 as flags.
+    return flags
+
+
+def _start_with_boxes(points: Floats) -> bool:
+    """Whether the first two pairs of numbers can be the centre and size of a box in the picture, as in a pose."""
+    centre, size = points[:, 0], points[:, 1]
+    return bool((abs(centre - 0.5) + size / 2 < 0.6).all(axis=1).mean() >= 0.9)

@@ -47,7 +47,8 @@ def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
         rows, images = sort_rows(image, score)
         depth = places_in_runs(run_starts(images)).take(inverse(rows))
     elif protocol.cap_per == "class":
-        depth = places_in_runs(run_starts(ranked_label)).take(inverse(order))
+        rows, labels = sort_rows(label, score)  # As in LVIS, equal scores at this cap go by row, not by image.
+        depth = places_in_runs(run_starts(labels)).take(inverse(rows))
     else:
         depth = places_in_runs(starts).take(turn)
 

@@ -1,11 +1,12 @@
-"""What a run's parts hold, counted without matching."""
+"""What a run's parts hold, counted for slices and for notes."""
 
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, tally
+from boxscore.arrays import Integers, flagged, run_starts, tally
 from boxscore.matching import Matcher, Scope
 from boxscore.matching.verdicts import curve_groups
 from boxscore.protocols import PROTOCOLS, Protocol
@@ -55,6 +56,33 @@ BY_LABEL = Census(("label",), [Scope()], None)
 def usual_cap(protocol: Protocol) -> int:
     """The protocol's cap or, if it has none, COCO's."""
     return protocol.max_detections or PROTOCOLS["coco"].max_detections or 0
+
+
+def count_oddities(matcher: Matcher) -> pl.DataFrame:
+    """One row: how much there is of what is allowed but seldom meant."""
+    dataset, scores = matcher.as_read, matcher.as_read.detections["score"].to_numpy()
+    labelled, detected = (
+        flagged(side["image_index"].to_numpy(), len(dataset.images))
+        for side in (dataset.references, dataset.detections)
+    )
+    # Repeats stand side by side in the order of matching, unless other boxes have their score too.
+    in_turn = matcher.ranking.detection.take(matcher.ranking.rank)
+    is_tied = ~run_starts(matcher.dataset.detections["score"].to_numpy().take(in_turn))
+    tied = matcher.dataset.detections[in_turn[is_tied | np.roll(is_tied, -1)]].drop("row")
+    matches = matcher.matches(Scope(), limit := matcher.protocol.iou_limits[0])
+    made = matches.at(limit)
+    area, box_area = (dataset.references[name].to_numpy() for name in ("area", "box_area"))
+    counts: dict[str, SupportsInt] = {
+        "labelled_images": np.count_nonzero(labelled),
+        "undetected_images": np.count_nonzero(labelled & ~detected),
+        "repeats": len(tied) - tied.n_unique(),
+        "copies": np.count_nonzero((matches.iou.take(made) > 1 - 1e-6) & matches.hit.take(made)),
+        "placeholder_areas": np.count_nonzero(((area == 0) | (area == 1)) & (box_area > 32**2)),
+    }
+    lowest, highest = (scores.min(), scores.max()) if len(scores) else (np.inf, -np.inf)
+    return pl.DataFrame(
+        {name: int(count) for name, count in counts.items()} | {"lowest": float(lowest), "highest": float(highest)}
+    )
 
 
 def count_detections(matcher: Matcher) -> pl.DataFrame:

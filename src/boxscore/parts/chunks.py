@@ -11,6 +11,7 @@ from boxscore.errors import InputError
 from boxscore.formats.files import find_files, is_path, reading
 from boxscore.formats.frames import Span, end_to_end, parquet_rows, read_parquet_spans
 from boxscore.formats.source import Source
+from boxscore.formats.text import short_names
 
 MOST_ROWS = 2**32 - 1
 
@@ -28,7 +29,7 @@ class Chunk(NamedTuple):
             for span, stamp in zip(self.spans, self.stamps, strict=True):
                 if _stamp(span.path) != stamp:
                     raise InputError(f"{span.path} has changed since the evaluation began. Start it again.")
-        return dataclasses.replace(source, boxes=end_to_end([self.columns.boxes, source.boxes], source.origin))
+        return dataclasses.replace(self.columns, boxes=end_to_end([self.columns.boxes, source.boxes], source.origin))
 
     def head(self, rows: int) -> "Chunk":
         first = self.spans[0]
@@ -70,6 +71,7 @@ class ParquetFiles:
         with reading(self.origin):
             stamps = {path: _stamp(path) for path in self.rows}
             columns = read_parquet_spans([Span(path, 0, 0) for path in self.rows], self.origin)
+        columns = dataclasses.replace(columns, file_names=short_names(list(self.rows)))
         spans: list[list[Span]] = [[] for _ in range(0, len(self), most_rows)]
         row = 0
         for path, rows in self.rows.items():

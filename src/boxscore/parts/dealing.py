@@ -1,5 +1,6 @@
 """Deal each chunk's boxes out to the parts, as checked and keyed tables."""
 
+import dataclasses
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -12,33 +13,43 @@ from boxscore import storage
 from boxscore.arrays import Integers, is_rising, sort_rows
 from boxscore.errors import InputError
 from boxscore.formats.layouts import evened_out
-from boxscore.formats.source import BoxFormat, Role
+from boxscore.formats.source import Role
 from boxscore.parts.chunks import Chunk
 from boxscore.parts.pieces import Piece, write_scratch
 from boxscore.parts.run import Lists
-from boxscore.tables import Dataset
+from boxscore.tables import Dataset, Options, Side
 from boxscore.tables.boxes import check_boxes
-from boxscore.tables.build import Linked
-from boxscore.tables.ids import UNKNOWN, Coded, pick
+from boxscore.tables.build import Built, Linked
+from boxscore.tables.keys import Keys
+from boxscore.tables.units import Conversion
 
 Hand = dict[int, list[Piece]]  # By part: what one chunk has for it.
 Dealt = dict[str, list[Piece]]  # By side: what all the chunks have for one part.
 _PIECE_ROWS = 100_000  # Buffers of this size are reused, where larger ones are paged in afresh.
 
 
-class Reading(NamedTuple):
+class Settled(NamedTuple):
     """What the survey settled about one side."""
 
     role: Role
-    box_format: BoxFormat
-    is_scaled: bool
-    images: Piece  # Each `id` as it is written, and its `index`.
+    options: Options
+    conversion: Conversion
+    image_columns: tuple[str, ...]
+    images: Piece  # The keys as they are written, and each one's `index`.
     labels: Piece
 
     @classmethod
-    def of(cls, role: Role, sample: Linked, folder: Path) -> "Reading":
-        tables = [_indices(sample.boxes.images, sample.image_index), _indices(sample.boxes.labels, sample.class_index)]
-        return cls(role, sample.boxes.box_format, sample.is_scaled, *write_scratch(folder, tables))
+    def of(cls, role: Role, built: Built, options: Options, folder: Path) -> "Settled":
+        side = int(role == "detections")
+        boxes, conversion = built.linked[side].boxes, built.linked[side].conversion
+        tables = [
+            keys.distinct.with_columns(index=pl.Series(places[side], dtype=pl.UInt32))
+            for keys, places in ((boxes.images, built.images.places), (boxes.labels, built.classes.places))
+        ]
+        known = dataclasses.replace(
+            options.for_one_side(), references=Side(boxes.box_format), detections=Side(boxes.box_format)
+        )
+        return cls(role, known, conversion, built.images.columns, *write_scratch(folder, tables))
 
 
 def cut_into_parts(boxes_by_image: Integers, part_size: int) -> list[range]:
@@ -48,11 +59,12 @@ def cut_into_parts(boxes_by_image: Integers, part_size: int) -> list[range]:
     return list(map(range, edges, edges[1:]))
 
 
-def deal_chunk(chunk: Chunk, reading: Reading, lists: Lists, parts: Sequence[range], folder: Path) -> Hand:
-    boxes = check_boxes(evened_out(chunk.read(), reading.role), reading.role, None, reading.box_format)
-    indices = (_looked_up(boxes.images, reading.images), _looked_up(boxes.labels, reading.labels))
-    table = Linked(boxes, *indices, reading.is_scaled).table(lists.read().images)
-    return deal(table.with_columns(pl.col("row") + chunk.first_row), boxes.user_columns, parts, folder)
+def deal_chunk(chunk: Chunk, settled: Settled, lists: Lists, parts: Sequence[range], folder: Path) -> Hand:
+    boxes = check_boxes(evened_out(chunk.read(), settled.role), settled.role, settled.options)
+    indices = (_looked_up(boxes.images, settled.images), _looked_up(boxes.labels, settled.labels))
+    linked = Linked(boxes, *indices, settled.conversion)
+    table = linked.table(lists.read().images).with_columns(pl.col("row") + chunk.first_row)
+    return deal(table, linked.user_columns(settled.image_columns), parts, folder)
 
 
 def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range], folder: Path) -> Hand:
@@ -83,15 +95,8 @@ def gathered(lists: Dataset, pieces: Dealt) -> Dataset:
     return storage.with_boxes(lists, tables)
 
 
-def _indices(ids: Coded, by_row: Integers) -> pl.DataFrame:
-    index = np.full(len(ids.distinct), UNKNOWN)
-    index[ids.spread(np.arange(len(index)))] = by_row
-    return pl.DataFrame({"id": ids.distinct, "index": index})
-
-
-def _looked_up(ids: Coded, indices: Piece) -> Integers:
-    known = indices.read()
-    places = known["id"].search_sorted(ids.distinct).to_numpy()
-    if not pick(known["id"], places).eq_missing(ids.distinct).all():
+def _looked_up(keys: Keys, indices: Piece) -> Integers:
+    found = keys.distinct.join(indices.read(), keys.distinct.columns, "left", nulls_equal=True, maintain_order="left")
+    if found["index"].has_nulls():
         raise InputError("An input has changed since the evaluation began. Start it again.")
-    return ids.spread(known["index"].to_numpy().take(places))
+    return keys.spread(found["index"].to_numpy())

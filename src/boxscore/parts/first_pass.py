@@ -10,7 +10,7 @@ from boxscore import storage
 from boxscore.arrays import Columns, Tally
 from boxscore.matching import Matcher
 from boxscore.matching.run import Job, Lineup
-from boxscore.metrics.census import BY_LABEL, count_detections
+from boxscore.metrics.census import BY_LABEL, count_detections, count_oddities
 from boxscore.metrics.outcomes import MATCH_ORDER, part_matches
 from boxscore.parts import dealing
 from boxscore.parts.dealing import Dealt
@@ -24,7 +24,8 @@ from boxscore.parts.work import once
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 
-_COUNTS = (BY_LABEL, count_detections)  # Every printed summary asks for these, and they would cost a pass each.
+# Every printed summary asks for these, and they would cost a pass each.
+_COUNTS = (BY_LABEL, count_detections, count_oddities)
 
 
 class _Finished(NamedTuple):

@@ -1,8 +1,9 @@
 """Settle how the inputs are read and which images go in which part, and then split them."""
 
 import dataclasses
+import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from boxscore import storage
-from boxscore.arrays import Integers
+from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.source import Role, Source
 from boxscore.matching import Matcher
-from boxscore.misreadings import Misreading, find_misreading
+from boxscore.misreadings import better_options
 from boxscore.parts import dealing
 from boxscore.parts.chunks import Chunk, ParquetFiles
 from boxscore.parts.dealing import Dealt, Hand
@@ -27,10 +28,11 @@ from boxscore.parts.work import fingerprint, once, work_folder
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset, Options, build_dataset
+from boxscore.tables.adapt import with_room_for
 from boxscore.tables.build import Built, input_rows
 
 _ROLES: tuple[Role, Role] = ("references", "detections")
-_SAMPLED_PARTS = 5
+_SAMPLED_PARTS, _SAMPLED_BOXES = 5, 100_000
 
 
 class Request(NamedTuple):
@@ -42,7 +44,7 @@ class Request(NamedTuple):
 
 class _Side(NamedTuple):
     source: Source  # All of it if it is in memory, or else its sample.
-    stands_for: Integers | int  # By row of the source.
+    stands_for: Integers | None  # By row of a sample.
     chunks: list[Chunk]
     digests: list[str]
 
@@ -55,7 +57,8 @@ class Plan(NamedTuple):
     lists: Lists
 
 
-def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[Dealt]] | Misreading:
+def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[Dealt]] | Options:
+    """Return the plan and each part's pieces, or the options of a dialect that the boxes bear out better."""
     inputs, protocol, part_size, workers = request
     sides = [_surveyed(given, role, options, part_size, workers) for given, role in zip(inputs, _ROLES, strict=True)]
     built = build_dataset(sides[0].source, sides[1].source, options)
@@ -67,46 +70,64 @@ def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[
     with storage.saving(folder):
         work = work_folder(folder, _fingerprint(built, sides, protocol, part_size))
     shared = storage.tables_of(built.dataset.without_boxes())
-    lists = Lists(tuple(zip(shared, write_scratch(work, shared.values()), strict=True)), built.dataset.in_pixels)
+    lists = Lists(
+        tuple(zip(shared, write_scratch(work, shared.values()), strict=True)),
+        built.dataset.in_pixels,
+        built.dataset.reading,
+    )
     plan = Plan(protocol, part_size, parts, work, lists)
 
-    hands = {role: _hands(side, role, built, plan, workers) for role, side in zip(_ROLES, sides, strict=True)}
+    hands = {role: _hands(side, role, built, options, plan, workers) for role, side in zip(_ROLES, sides, strict=True)}
     dealt: list[Dealt] = [
         {role: [piece for hand in own for piece in hand.get(part, ())] for role, own in hands.items()}
         for part in range(len(parts))
     ]
-    sample = built._replace(dataset=_spread_out(lists.read(), dealt))
-    if misreading := find_misreading(Matcher(sample.dataset, protocol), sample, options):
+    references_of = partial(_references_of, parts, dealt)
+    if options.cap_grows:
+        everywhere = np.ones(len(built.dataset.images), dtype=bool)
+        plan = plan._replace(protocol=with_room_for(references_of(everywhere), protocol))
+    matcher = Matcher(_spread_out(lists.read(), dealt, part_size), plan.protocol)
+    try:
+        better = better_options(matcher, built, options, references_of)
+    except InputError:
         shutil.rmtree(work)
-        return misreading
-    return plan, dealt
+        raise
+    if better is None:
+        return plan, dealt
+    shutil.rmtree(work)
+    return better
+
+
+def _references_of(parts: Sequence[range], dealt: Sequence[Dealt], images: Flags) -> Iterator[pl.DataFrame]:
+    """The references of each part that has a flagged image."""
+    for own, pieces in zip(parts, dealt, strict=True):
+        if pieces["references"] and images[own.start : own.stop].any():
+            yield pl.concat(piece.read() for piece in pieces["references"])
 
 
 def _surveyed(given: Source | ParquetFiles, role: Role, options: Options, part_size: int, workers: Workers) -> _Side:
     if isinstance(given, Source):
-        return _Side(given, 1, [], [])
+        return _Side(given, None, [], [])
     chunks = given.chunks(part_size)
-    how = Options(lists=options.lists, references=options.references, detections=options.detections)
-    sample, digests = survey(chunks, role, how, workers)
-    source = evened_out(sample.source, role)
-    return _Side(source, sample.stands_for.take(input_rows(source).to_numpy()), chunks, digests)
+    sample, digests = survey(chunks, role, options.for_one_side(), workers)
+    return _Side(evened_out(sample.source, role), sample.stands_for, chunks, digests)
 
 
 def _boxes_by_image(built: Built, sides: Sequence[_Side]) -> Integers:
     images = len(built.dataset.images)
     counts = np.zeros(images + 1, dtype=np.int64)
     for linked, side in zip(built.linked, sides, strict=True):
-        np.add.at(counts, np.minimum(linked.image_index, images), side.stands_for)
+        boxes = 1 if side.stands_for is None else side.stands_for.take(input_rows(linked.boxes.source).to_numpy())
+        np.add.at(counts, np.minimum(linked.image_index, images), boxes)
     return counts[:-1]
 
 
-def _spread_out(lists: Dataset, dealt: Sequence[Dealt]) -> Dataset:
-    """About one part's worth of images, taken from parts all through the run that have both kinds of boxes."""
-    candidates = [part for part in dealt if all(part.values())] or dealt
-    chosen = [
-        candidates[int(place)] for place in np.unique(np.linspace(0, len(candidates) - 1, _SAMPLED_PARTS).round())
-    ]
-    is_taken = pl.col("image_index") % len(chosen) == 0
+def _spread_out(lists: Dataset, dealt: Sequence[Dealt], part_size: int) -> Dataset:
+    """About one part's worth of images from all through the run, or more if the parts are small."""
+    count = max(_SAMPLED_PARTS, _SAMPLED_BOXES // part_size)
+    candidates = dealt if len(dealt) <= count else [part for part in dealt if all(part.values())] or dealt
+    chosen = [candidates[int(place)] for place in np.unique(np.linspace(0, len(candidates) - 1, count).round())]
+    is_taken = pl.col("image_index") % math.ceil(len(chosen) * part_size / max(part_size, _SAMPLED_BOXES)) == 0
     tables: dict[str, pl.DataFrame] = {
         side: pl.concat((piece.read().filter(is_taken) for piece in pieces), rechunk=True)
         for side in _ROLES
@@ -117,7 +138,7 @@ def _spread_out(lists: Dataset, dealt: Sequence[Dealt]) -> Dataset:
 
 def _fingerprint(built: Built, sides: Sequence[_Side], protocol: Protocol, part_size: int) -> str:
     """The files' bytes, and what the options came to: the lists, and how each id and box is read."""
-    readings = [(side.boxes.box_format, side.is_scaled) for side in built.linked]
+    readings = [(side.boxes.box_format, side.conversion, side.boxes.images.columns) for side in built.linked]
     settings = (
         dataclasses.asdict(protocol),
         part_size,
@@ -131,14 +152,14 @@ def _fingerprint(built: Built, sides: Sequence[_Side], protocol: Protocol, part_
     )
 
 
-def _hands(side: _Side, role: Role, built: Built, plan: Plan, workers: Workers) -> list[Hand]:
+def _hands(side: _Side, role: Role, built: Built, options: Options, plan: Plan, workers: Workers) -> list[Hand]:
     if not side.chunks:
         boxes = (getattr(built.dataset, role), getattr(built.dataset, f"{role[:-1]}_columns"))
         return [once(plan.work / f"{role}.json", Hand, partial(dealing.deal, *boxes, plan.parts, plan.work))]
-    reading = dealing.Reading.of(role, built.linked[_ROLES.index(role)], plan.work)
+    settled = dealing.Settled.of(role, built, options, plan.work)
 
     def task(chunk: Chunk) -> Hand:
-        deal = partial(dealing.deal_chunk, chunk, reading, plan.lists, plan.parts, plan.work)
+        deal = partial(dealing.deal_chunk, chunk, settled, plan.lists, plan.parts, plan.work)
         return once(plan.work / f"{role}-{chunk.first_row}.json", Hand, deal)
 
     return list(workers.map(f"Splitting the {role}", task, side.chunks))

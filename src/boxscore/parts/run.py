@@ -22,6 +22,7 @@ from boxscore.parts.scratch import Scratch
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
+from boxscore.tables.reading import Reading
 
 
 class Part(NamedTuple):
@@ -35,10 +36,12 @@ class Lists(NamedTuple):
 
     tables: tuple[tuple[str, Piece], ...]
     in_pixels: bool
+    reading: Reading | None
 
     @lru_cache(maxsize=2)  # noqa: B019 (a worker reads them once for all its tasks)
     def read(self) -> Dataset:
-        return storage.dataset_of({name: piece.read() for name, piece in self.tables}, self.in_pixels).without_boxes()
+        tables = {name: piece.read() for name, piece in self.tables}
+        return storage.dataset_of(tables, self.in_pixels, self.reading).without_boxes()
 
 
 class Parts(Run):

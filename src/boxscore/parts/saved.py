@@ -45,7 +45,7 @@ def open_parts(saved: storage.Saved) -> Parts:
         parts.append(Part(images, (row["references"], row["detections"]), files))
     shared = {name: Piece.of(saved.checked_path(name).absolute()) for name in storage.LISTS}
     shared |= {side: parts[0].files[side] for side in storage.SIDES}
-    lists = Lists(tuple(shared.items()), saved.in_pixels)
+    lists = Lists(tuple(shared.items()), saved.in_pixels, saved.reading)
     run = Parts(saved.folder.absolute(), lists, parts, saved.protocol, saved.part_size or 1)
     run.saved_id = saved.id
     run.remembered(OVERALL, lambda: saved.read("summary"))

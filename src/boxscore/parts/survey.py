@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, flagged
-from boxscore.formats.columns import FILE_NAMES, FRAMES, VIDEOS, find_column, require_column
+from boxscore.arrays import Flags, Integers, flagged
+from boxscore.formats.columns import require_column
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.source import FILE, LINE, Role, Source
 from boxscore.parts.chunks import Chunk
 from boxscore.parts.workers import Workers
 from boxscore.tables import Options
-from boxscore.tables.boxes import check_boxes
+from boxscore.tables.boxes import Boxes, check_boxes
 from boxscore.tables.build import input_rows
-from boxscore.tables.ids import UNKNOWN, pick
+from boxscore.tables.ids import pick
 from boxscore.tables.units import telling_rows
 
 _FIRST_ROWS = 100
@@ -29,29 +29,30 @@ _FIRST_ROWS = 100
 class Sample(NamedTuple):
     source: Source  # Rows as they were read.
     stands_for: Integers  # By row: how many of its image's rows it stands for.
-    is_telling: pl.Series  # By row: its box may decide whether all are normalised.
+    is_telling: Flags  # By row: its box may decide the units.
+    is_box: Flags  # By row: it is no mere marker of an empty image.
+    image_columns: list[str]
+    class_columns: list[str]
 
     def thinned(self) -> "Sample":
-        table = self.source.boxes
-        image, label, *partners = (table[name] for name in _naming_columns(self.source))
-        # Two rows can show that a file name or a frame does not go one to one with the image.
-        keys = {"image": image, "is_empty": label.alias("").is_null()} | {
-            f"partner_{n}": each for n, each in enumerate(partners)
-        }
-        rows = pl.DataFrame({**keys, "label": label, "count": self.stands_for}).with_row_index().lazy()
-        sums = (pl.col("index").min(), pl.col("count").sum())
-        distinct = rows.group_by(list(keys)).agg(sums)
-        if len(keys) > 2:
-            distinct = distinct.group_by("image", "is_empty").agg(*sums, other=pl.col("index").max())
-        by_image, by_label = pl.collect_all([distinct, rows.group_by("label").agg(pl.col("index").min())])
-        counts = np.zeros(len(table), dtype=np.int64)
+        """Keep the first row of each distinct image and class, among the boxes and among the markers."""
+
+        def firsts(names: list[str]) -> pl.LazyFrame:
+            keys = {str(place): self.source.boxes[name] for place, name in enumerate(names)} | {"box": self.is_box}
+            rows = pl.LazyFrame(keys | {"count": self.stands_for}).with_row_index()
+            return rows.group_by(list(keys)).agg(pl.col("index").min(), pl.col("count").sum())
+
+        by_image, by_class = pl.collect_all([firsts(self.image_columns), firsts(self.class_columns)])
+        counts = np.zeros(len(self.is_box), dtype=np.int64)
         counts[by_image["index"].to_numpy()] = by_image["count"].to_numpy()
-        kept = self.is_telling.to_numpy(writable=True)
-        for chosen in (by_label["index"], *by_image.select("index", "^other$")):
-            kept[chosen.to_numpy()] = True
-        places = np.flatnonzero(kept)
-        return Sample(
-            dataclasses.replace(self.source, boxes=table[places]), counts.take(places), self.is_telling.gather(places)
+        kept = np.flatnonzero(
+            self.is_telling | flagged(pl.concat([by_image["index"], by_class["index"]]).to_numpy(), len(counts))
+        )
+        return self._replace(
+            source=dataclasses.replace(self.source, boxes=self.source.boxes[kept]),
+            stands_for=counts.take(kept),
+            is_telling=self.is_telling.take(kept),
+            is_box=self.is_box.take(kept),
         )
 
 
@@ -69,42 +70,50 @@ def survey(chunks: Sequence[Chunk], role: Role, options: Options, workers: Worke
     return _joined(samples), digests
 
 
-def _naming_columns(source: Source) -> list[str]:
-    """The image, the label, and any other column that may name an image."""
-    table, origin = source.boxes, source.origin
-    partners = filter(None, (find_column(table, names, origin) for names in (FILE_NAMES, FRAMES, VIDEOS)))
-    return [require_column(table, "image", origin), require_column(table, "label", origin), *partners]
-
-
 def _survey_chunk(chunk: Chunk, role: Role, options: Options) -> tuple[Sample, str]:
-    """One box that is plainly in pixels settles the units. It then stands in for all, and only the ids are read."""
+    sample = _from_keys_alone(chunk, options) if role == "detections" else None
+    if sample is None:
+        boxes = check_boxes(evened_out(source := chunk.read(), role), role, options)
+        rows = input_rows(boxes.source).to_numpy()
+        is_box = flagged(rows, len(source.boxes))
+        sample = _sample(source, boxes, rows.take(telling_rows(boxes.values)[0]), is_box)
+    return sample, chunk.digest()
+
+
+def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
+    """One detection that is plainly in pixels settles the units. It then stands in for all, whose boxes stay unread.
+
+    None where that will not do: a row without a score above 0 may be a marker, which only its box can tell.
+    """
     first = chunk.head(_FIRST_ROWS).read()
-    telling, is_settled = _telling(first, role, options)
-    if not is_settled:
-        source = chunk.read()
-        return _sample(source, _telling(source, role, options)[0]), chunk.digest()
-    naming = _naming_columns(first)
-    sample = _sample(chunk.read(list(set(naming))), telling[:1])
-    rows = sample.source.boxes
-    stand_in = np.where(rows[naming[1]].alias("").is_null().to_numpy(), UNKNOWN, telling[0])
-    others = (column for column in first.boxes if column.name not in (*naming, FILE, LINE))
-    source = dataclasses.replace(sample.source, boxes=rows.with_columns(pick(column, stand_in) for column in others))
-    return sample._replace(source=source), chunk.digest()
+    boxes = check_boxes(evened_out(first, "detections"), "detections", options)
+    telling, in_pixels = telling_rows(boxes.values)
+    if not in_pixels or boxes.has_markers or options.detections.units == "normalised":
+        return None
+    score = require_column(first.boxes, "score", first.origin)
+    read = {score, *boxes.images.columns.values(), *boxes.labels.columns.values()}
+    source = chunk.read(list(read))
+    if not (source.boxes[score].cast(pl.Float64, strict=False) > 0).fill_null(False).all():
+        return None
+    sample = _sample(source, boxes, telling[:1], np.ones(len(source.boxes), dtype=bool))
+    stand_in = np.full(len(sample.is_box), telling[0])
+    others = (pick(column, stand_in) for column in first.boxes if column.name not in (*read, FILE, LINE))
+    return sample._replace(source=dataclasses.replace(source, boxes=sample.source.boxes.with_columns(others)))
 
 
-def _telling(source: Source, role: Role, options: Options) -> tuple[Integers, bool]:
-    own = getattr(options, role)
-    boxes = check_boxes(evened_out(source, role), role, options.lists.box_format, own.box_format)
-    rows, in_pixels = telling_rows(boxes.values)
-    return input_rows(boxes.source).to_numpy().take(rows), in_pixels and own.units != "normalised"
-
-
-def _sample(source: Source, telling: Integers) -> Sample:
-    rows = len(source.boxes)
-    return Sample(source, np.ones(rows, dtype=np.int64), pl.Series(flagged(telling, rows))).thinned()
+def _sample(source: Source, boxes: Boxes, telling: Integers, is_box: Flags) -> Sample:
+    names = (list(keys.columns.values()) for keys in (boxes.images, boxes.labels))
+    return Sample(source, np.ones(len(is_box), dtype=np.int64), flagged(telling, len(is_box)), is_box, *names).thinned()
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:
-    sources, counts, flags = zip(*samples, strict=True)
-    source = dataclasses.replace(sources[0], boxes=pl.concat(each.boxes for each in sources))
-    return Sample(source, np.concatenate(counts), pl.concat(flags)).thinned()
+    return (
+        samples[0]
+        ._replace(
+            source=dataclasses.replace(samples[0].source, boxes=pl.concat(each.source.boxes for each in samples)),
+            stands_for=np.concatenate([each.stands_for for each in samples]),
+            is_telling=np.concatenate([each.is_telling for each in samples]),
+            is_box=np.concatenate([each.is_box for each in samples]),
+        )
+        .thinned()
+    )

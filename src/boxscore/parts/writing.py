@@ -8,7 +8,6 @@ from pathlib import Path
 from boxscore import storage
 from boxscore.errors import InputError
 from boxscore.metrics import summaries
-from boxscore.misreadings import Misreading
 from boxscore.parts.first_pass import FirstPass
 from boxscore.parts.planning import Request, split
 from boxscore.parts.run import Parts
@@ -17,7 +16,7 @@ from boxscore.parts.scratch import Scratch
 from boxscore.tables import Options
 
 
-def evaluate_parts(request: Request, save: str | os.PathLike[str] | None, options: Options) -> Parts | Misreading:
+def evaluate_parts(request: Request, save: str | os.PathLike[str] | None, options: Options) -> Parts | Options:
     """Without `save`, the run's folder lasts as long as the run."""
     if save is not None:
         return _write(request, options, Path(save).expanduser().absolute())
@@ -32,8 +31,8 @@ def evaluate_parts(request: Request, save: str | os.PathLike[str] | None, option
         return run
 
 
-def _write(request: Request, options: Options, folder: Path) -> Parts | Misreading:
-    if isinstance(planned := split(request, options, folder), Misreading):
+def _write(request: Request, options: Options, folder: Path) -> Parts | Options:
+    if isinstance(planned := split(request, options, folder), Options):
         return planned
     run = FirstPass(*planned, request.workers)
     tables = {name: getattr(run.as_read, name) for name in storage.LISTS}
@@ -42,7 +41,7 @@ def _write(request: Request, options: Options, folder: Path) -> Parts | Misreadi
     with storage.saving(folder):
         written = run.folder / "run"
         storage.write_tables(
-            written, tables | {"parts": parts_table(run.parts)}, run.protocol, run.as_read.in_pixels, run.part_size
+            written, tables | {"parts": parts_table(run.parts)}, run.protocol, run.as_read, run.part_size
         )
         for stray in written.glob("*/.*"):  # A killed task leaves the file that it was writing.
             stray.unlink()

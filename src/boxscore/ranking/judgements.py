@@ -9,7 +9,7 @@ from boxscore.arrays import Flags, run_starts
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import DOCUMENT, QUERY, find_column, named_column
 from boxscore.formats.source import Source
-from boxscore.tables.ids import spelled
+from boxscore.tables.ids import named_alike, spelled
 from boxscore.tables.values import Inspection
 
 _RELEVANT = ("relevant", "relevance", "rel")
@@ -65,11 +65,22 @@ def judge(
     likely = retrieved.with_row_index("@item").filter(retrieved.hash_rows().is_in(wanted.hash_rows().implode()))
     flags = np.zeros(len(retrieved), dtype=bool)
     flags[likely.join(wanted, on=list(names), how="semi")["@item"].to_numpy()] = True
-    first = retrieved.columns[0]
-    if len(judged) and len(flags) and not flags.any() and not retrieved[first].is_in(judged[first].implode()).any():
-        ours, theirs = (listing(side[first].unique(maintain_order=True), 3) for side in (retrieved, judged))
-        raise InputError(f"No {first} of {items.origin} ({ours}) is in {judgements.origin} ({theirs}).")
+    if len(judged) and len(flags) and not flags.any():
+        _refuse_unrelated(retrieved, judged, items.origin, judgements.origin)
     return retrieved, flags, judged.rename({_VERDICT: "relevant"})
+
+
+def _refuse_unrelated(retrieved: pl.DataFrame, judged: pl.DataFrame, origin: str, judged_origin: str) -> None:
+    """With no query or no document in common, the two name them otherwise. A few documents named alike are misses."""
+    query, document = retrieved.columns[0], retrieved.columns[-1]
+    for name in (query, document):
+        ours, theirs = (side[name].unique(maintain_order=True) for side in (retrieved, judged))
+        if ours.is_in(theirs.implode()).any():
+            continue
+        if name == query or not named_alike(spelled(ours), spelled(theirs)):
+            raise InputError(
+                f"No {name} of {origin} ({listing(ours, 3)}) is in {judged_origin} ({listing(theirs, 3)})."
+            )
 
 
 def repeats(table: pl.DataFrame) -> Flags:

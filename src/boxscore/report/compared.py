@@ -129,7 +129,7 @@ def write_comparison(
         totals=baseline.totals,
         comparison=comparison,
         cluster=joined([printable(name) for name in by_names(comparison.cluster)]),
-        notes=[_renamed(note, models) for note in comparison.notes],
+        notes=[_renamed(note, models) for note in (*comparison.notes, *comparison.readings)],
         models=names,
         headline=headline,
         leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],

@@ -102,7 +102,7 @@ def write_report(
         totals=evaluation.totals,
         metrics=evaluation.metrics,
         meanings=metric_meanings(protocol),
-        notes=evaluation.notes,
+        notes=[*evaluation.notes, *([str(evaluation.reading)] if evaluation.reading else [])],
         ignored=evaluation.totals["references"] - classes["references"].sum(),
         iou=iou,
         findings=[

@@ -1,12 +1,14 @@
 """Apply the rules of a protocol that change the boxes themselves, before any matching."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.protocols import Protocol
+from boxscore.tables.boxes import ALL_CLASSES
 from boxscore.tables.dataset import Dataset
-
-ALL_CLASSES = "object"
 
 
 def adapt(dataset: Dataset, protocol: Protocol) -> Dataset:
@@ -29,6 +31,21 @@ def adapt(dataset: Dataset, protocol: Protocol) -> Dataset:
 
 
 def _drop_references(dataset: Dataset, protocol: Protocol) -> Dataset:
+    rows = _kept_rows(dataset.references, protocol)
+    return dataset if rows is None else dataset.with_references(rows)
+
+
+def with_room_for(references: Iterable[pl.DataFrame], protocol: Protocol) -> Protocol:
+    """Raise the cap to the most references in any image, as Ultralytics does. Each table holds whole images."""
+    most = protocol.max_detections or 0
+    for table in references:
+        image = table["image_index"] if (rows := _kept_rows(table, protocol)) is None else table["image_index"][rows]
+        most = max(most, int(np.bincount(image.to_numpy()).max(initial=0)))
+    return protocol.replace(max_detections=most)
+
+
+def _kept_rows(references: pl.DataFrame, protocol: Protocol) -> pl.Series | None:
+    """None if the protocol keeps them all."""
     kept = []
     if protocol.crowd == "drop":
         kept.append(~pl.col("crowd"))
@@ -36,9 +53,7 @@ def _drop_references(dataset: Dataset, protocol: Protocol) -> Dataset:
         kept.append(pl.col("area") > 0)
     if protocol.drop_repeats:
         kept.append(pl.struct("image_index", "class_index", "x1", "y1", "x2", "y2", "crowd").is_first_distinct())
-    if not kept:
-        return dataset
-    return dataset.with_references(dataset.references.select(pl.all_horizontal(kept).arg_true()).to_series())
+    return references.select(pl.all_horizontal(kept).arg_true()).to_series() if kept else None
 
 
 def _as_one_class(dataset: Dataset) -> Dataset:
@@ -81,8 +96,12 @@ def _with_ancestors(dataset: Dataset) -> Dataset:
         steps = closure.select(class_index=start, target=end)
         return table.join(steps, on="class_index").with_columns(class_index="target").drop("target")
 
-    boxes = dataset.references.select("class_index").with_row_index()
-    boxes = pl.concat([boxes, spread(boxes, "class_index", "parent_index")]).sort("index", "class_index")
+    same_box = ["image_index", "class_index", "x1", "y1", "x2", "y2", "crowd"]
+    boxes = dataset.references.select(same_box).with_row_index()
+    copies = spread(boxes, "class_index", "parent_index")
+    # The official scripts write the copies into the file. An image that has all of them is expanded already.
+    copies = copies.join(copies.join(boxes, on=same_box, how="anti"), on="image_index", how="semi")
+    boxes = pl.concat([boxes, copies]).sort("index", "class_index")
     labels, absent = dataset.image_labels, pl.col("status") == "absent"
     upward = spread(labels.filter(~absent), "class_index", "parent_index")
     downward = spread(labels.filter(absent), "parent_index", "class_index")

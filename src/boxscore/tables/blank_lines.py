@@ -19,8 +19,8 @@ def settle_blank_lines(
     if not any(each is not None and LINE in each for each in (first, second)):
         return first, second
     true, found = _ids_in_use(references), {id + (options.class_offset or 0) for id in _ids_in_use(detections)}
-    is_offset_unknown = options.class_offset is None and second is None and from_ultralytics(references, detections)
-    if is_offset_unknown or options.class_positions:
+    is_offset_unknown = options.class_offset is None and from_ultralytics(references, detections)
+    if is_offset_unknown or options.class_positions or options.coco_ids:
         found = set()
     if second is None or (first is not None and first.drop(FILE, strict=False).equals(second.drop(FILE, strict=False))):
         # A stray class among the detections must not overrule the references.
@@ -29,7 +29,7 @@ def settle_blank_lines(
 
 
 def _ids_in_use(side: Boxes) -> set[int]:
-    ids = as_integers(spelled(side.labels.distinct))
+    ids = as_integers(spelled(side.labels.distinct["label"]))
     return set(ids) if ids.dtype.is_integer() else set()
 
 

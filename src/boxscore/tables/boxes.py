@@ -1,5 +1,6 @@
 """Check one side's boxes, and write them all one way: as corners and an area."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, get_args
@@ -8,13 +9,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Floats, together
+from boxscore.arrays import Floats, Integers, together
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import FRAMES, IMAGE_IDS, SPELLINGS, VIDEOS, find_box, find_column, require_column
+from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
+from boxscore.formats.rotation import refuse_rotated
 from boxscore.formats.source import FILE, LINE, ROW, BoxFormat, Role, Source
-from boxscore.tables.ids import Coded
+from boxscore.tables.keys import Keys, class_columns, image_columns, image_values
+from boxscore.tables.markers import find_markers, marked_images, without_rows
+from boxscore.tables.options import Options
 from boxscore.tables.values import Inspection
 
+ALL_CLASSES = "object"
 GEOMETRY = ("x1", "y1", "x2", "y2", "box_area")
 _LARGEST_COORDINATE = 1e18
 _ROWS_IN_CACHE = 16_384
@@ -22,16 +27,20 @@ _ROWS_IN_CACHE = 16_384
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """One side after its checks. Each part has the source's rows, in its order."""
+    """One side after its checks. Each part has a row for each box, in the source's order."""
 
-    source: Source
-    image_column: str
-    images: Coded
-    labels: Coded
+    source: Source  # Without the rows that only mark an empty image.
+    images: Keys  # Its distinct rows include those empty images.
+    labels: Keys
     values: dict[str, NDArray[Any]]  # `GEOMETRY`; then score, or area, crowd and ignore.
     user_columns: pl.DataFrame
     box_format: BoxFormat
     from_list: bool  # The box was one list column, whose name does not give its format.
+    has_markers: bool
+
+    def with_boxes(self, by_image_key: Integers) -> Integers:
+        """Of some values for the distinct images, those of the images that have boxes. They may repeat."""
+        return self.images.spread(by_image_key) if self.has_markers else by_image_key
 
 
 class Geometry(NamedTuple):
@@ -41,44 +50,59 @@ class Geometry(NamedTuple):
     from_list: bool
 
 
-def check_boxes(source: Source, role: Role, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Boxes:
+def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
     """Check a source, reporting every broken rule together."""
-    table, origin, inspection = source.boxes, source.origin, Inspection(source)
-    used = [require_column(table, meaning, origin) for meaning in ("image", "label")]
-    ids = [inspection.ids(used[0], "image"), inspection.ids(used[1], "label")]
-    _refuse_split_key(source, used[0])
-    values: dict[str, NDArray[Any]] = {}
-    if role == "detections":
-        used.append(name := require_column(table, "score", origin))
-        values["score"] = inspection.scores(name)
-    geometry = check_geometry(inspection, list_format, forced_format)
+    of_image = image_columns(source, role, options.image_columns)
+    of_class = class_columns(source, options.class_agnostic)
+    score = [require_column(source.boxes, "score", source.origin)] if role == "detections" else []
+    inspection, geometry, markers = check_real_boxes(
+        source, role, options.lists.box_format, options.of(role).box_format
+    )
+    source, values = inspection.source, geometry.values
+    table, geometry_faults, inspection.faults = source.boxes, inspection.faults, []
+
+    images = image_values(inspection, of_image)
+    if markers is not None and role == "references":
+        empty = image_values(Inspection(marked_images(markers, next(iter(of_image.values())))), of_image)
+        images = {meaning: pl.concat([column, empty[meaning]]) for meaning, column in images.items()}
+    labels = {meaning: table[name] for meaning, name in of_class.items()}
+    labels["label"] = (
+        inspection.ids(of_class["label"], "label") if of_class else pl.repeat(ALL_CLASSES, len(table), eager=True)
+    )
+    if score:
+        values["score"] = inspection.scores(score[0])
+    inspection.faults += geometry_faults
     if role == "references":
-        values |= reference_fields(inspection, geometry.values["box_area"])
+        as_written = options.as_pycocotools and source.format == "coco"
+        values |= reference_fields(inspection, values["box_area"], as_written=as_written)
     inspection.close()
-    images, labels = together(len(table), *(partial(Coded.of, column) for column in ids))
-    others = pl.DataFrame(
-        [column for column in table if column.name not in (*used, *geometry.columns, FILE, LINE, ROW)]
+
+    image_keys, label_keys = together(
+        len(table), partial(Keys.of, of_image, images), partial(Keys.of, of_class, labels)
     )
+    image_keys = dataclasses.replace(image_keys, coded=image_keys.coded.head(len(table)))
+    used = (*(of_image.values() if "image" not in of_image else [of_image["image"]]), of_class.get("label"), *score)
+    others = pl.DataFrame([each for each in table if each.name not in (*used, *geometry.columns, FILE, LINE, ROW)])
     return Boxes(
-        source, used[0], images, labels, geometry.values | values, others, geometry.box_format, geometry.from_list
+        source, image_keys, label_keys, values, others, geometry.box_format, geometry.from_list, markers is not None
     )
 
 
-def _refuse_split_key(source: Source, image: str) -> None:
-    """A frame number names an image only within its video, and a video's file only with a frame number."""
-    table, origin = source.boxes, source.origin
-    if not (frame := find_column(table, FRAMES, origin)) or image == find_column(table, IMAGE_IDS, origin):
-        return
-    other = find_column(table, VIDEOS, origin) if frame == image else frame
-    if other and table.select(image, other).n_unique() > table[image].n_unique():
-        raise InputError(
-            f"{origin}: {image!r} and {other!r} name an image only together. Join them in an 'image' column."
-        )
+def check_real_boxes(
+    source: Source, role: Role, list_format: BoxFormat | None, forced_format: BoxFormat | None
+) -> tuple[Inspection, Geometry, Source | None]:
+    """Check the geometry of the rows that are boxes, and return any rows that only mark an empty image too."""
+    geometry = check_geometry(inspection := Inspection(source), list_format, forced_format)
+    if (is_marker := find_markers(source, role, geometry.columns, geometry.values)) is None:
+        return inspection, geometry, None
+    inspection = Inspection(without_rows(source, is_marker))
+    return inspection, check_geometry(inspection, list_format, forced_format), without_rows(source, ~is_marker)
 
 
 def check_geometry(inspection: Inspection, list_format: BoxFormat | None, forced_format: BoxFormat | None) -> Geometry:
     """`list_format` says how a list column is written; `forced_format` overrides what the source says too."""
     source = inspection.source
+    refuse_rotated(source)
     box, spelled_format = find_box(source.boxes, source.origin)
     if (box_format := forced_format or spelled_format or list_format or source.box_format) is None:
         raise InputError(
@@ -105,28 +129,32 @@ def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxForma
     starts = range(0, len(finite), _ROWS_IN_CACHE)
     together(len(finite), *(partial(fill, slice(start, start + _ROWS_IN_CACHE)) for start in starts))
     inspection.forbid(~finite, "the box is not four finite numbers", *box)
-    inverted = " (inverted corners, or sizes where corners belong)" if box_format == "xyxy" else ""
+    inverted = " (inverted corners, or sizes where corners belong)" if box_format in ("xyxy", "yxyx") else ""
     inspection.forbid(negative & finite, f"the box has a negative width or height{inverted}", *box)
     return dict(zip(GEOMETRY, geometry, strict=True))
 
 
 def corners(first: Floats, second: Floats, box_format: BoxFormat) -> tuple[Floats, Floats, Floats]:
     """From a box's first and second pair of numbers to its top left, bottom right and size."""
-    if box_format == "xyxy":
+    if box_format in ("yxyx", "yxhw"):
+        first, second = first[::-1], second[::-1]
+    if box_format in ("xyxy", "yxyx"):
         return first, second, second - first
     top_left = first - second / 2 if box_format == "cxcywh" else first
     return top_left, top_left + second, second
 
 
-def reference_fields(inspection: Inspection, box_area: Floats) -> dict[str, NDArray[Any]]:
+def reference_fields(inspection: Inspection, box_area: Floats, *, as_written: bool = False) -> dict[str, NDArray[Any]]:
+    """An area of 0 or 1 is a placeholder, and a flag may say "unknown", unless they are to be taken as written."""
     table, origin = inspection.source.boxes, inspection.source.origin
     area = box_area
     if name := find_column(table, SPELLINGS["area"], origin):
         stated = inspection.optional_numbers(name, "the area is not a number")
         inspection.forbid((stated < 0) | np.isinf(stated), "the area is negative or infinite", name)
-        area = np.where(np.isnan(stated), box_area, stated)
+        is_missing = np.isnan(stated) if as_written else np.isnan(stated) | (stated == 0) | (stated == 1)
+        area = np.where(is_missing, box_area, stated)
     flags = dict.fromkeys(("crowd", "ignore", "difficult"), np.zeros(len(area), dtype=bool))
     for meaning in flags:
         if name := find_column(table, SPELLINGS[meaning], origin):
-            flags[meaning] = inspection.flags(name)
+            flags[meaning] = inspection.flags(name, allow_unknown=not as_written)
     return {"area": area, "crowd": flags["crowd"], "ignore": flags["ignore"] | flags["difficult"]}

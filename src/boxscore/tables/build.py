@@ -1,5 +1,8 @@
 """From two sources to one data set."""
 
+import dataclasses
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +11,15 @@ import polars as pl
 from boxscore.arrays import Integers
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
-from boxscore.formats.source import ROW, BoxFormat, Source
+from boxscore.formats.source import ROW, Source
 from boxscore.tables.boxes import Boxes, check_boxes
-from boxscore.tables.classes import Numbering, link_classes
+from boxscore.tables.classes import ClassJoin, join_classes
 from boxscore.tables.dataset import Dataset
 from boxscore.tables.ids import UNKNOWN
-from boxscore.tables.images import link_images
-from boxscore.tables.options import Options
-from boxscore.tables.units import in_pixels, sides_to_scale
+from boxscore.tables.images import ImageJoin, join_images
+from boxscore.tables.options import Options, Side
+from boxscore.tables.reading import JoinReading, Reading, SideReading
+from boxscore.tables.units import Conversion, conversions
 from boxscore.tables.verified import index_hierarchy, index_image_labels, labels_mentioned, read_image_labels
 
 
@@ -25,48 +29,67 @@ class Linked(NamedTuple):
     boxes: Boxes
     image_index: Integers
     class_index: Integers
-    is_scaled: bool
+    conversion: Conversion
 
     def table(self, images: pl.DataFrame) -> pl.DataFrame:
-        values = in_pixels(self.boxes.values, images, self.image_index) if self.is_scaled else self.boxes.values
         keys = {"row": input_rows(self.boxes.source), "image_index": self.image_index, "class_index": self.class_index}
-        return pl.DataFrame(keys | values)
+        return pl.DataFrame(keys | self.conversion.applied(self.boxes.values, images, self.image_index))
+
+    def user_columns(self, of_images: Collection[str]) -> pl.DataFrame:
+        return pl.DataFrame([column for column in self.boxes.user_columns if column.name not in of_images])
+
+    def reading(self) -> SideReading:
+        source, units = self.boxes.source, "normalised" if self.conversion.is_normalised else "pixels"
+        return SideReading(source.file_format or source.format, self.boxes.box_format, units, self.conversion.origin)
 
 
 class Built(NamedTuple):
+    """A data set, and what is needed to ask how it would be under another reading."""
+
     dataset: Dataset
-    box_formats: tuple[BoxFormat, BoxFormat]  # How the references and the detections were read.
-    formats: tuple[str, str]
-    numbering: Numbering
     linked: list[Linked]
+    images: ImageJoin
+    classes: ClassJoin
+    join_classes: Callable[[Options], ClassJoin]
 
 
 def build_dataset(references: Source, detections: Source, options: Options) -> Built:
     _refuse_swapped(references, detections)
     sides = _check_sides(references, detections, options)
     image_labels = read_image_labels(references, options)
-    images, image_indices = link_images(*sides, options)
-    classes, class_indices, numbering = link_classes(*sides, options, labels_mentioned(image_labels, options))
-    scaled, are_pixels = sides_to_scale(sides, images, image_indices, options)
-    linked = list(map(Linked, sides, image_indices, class_indices, scaled))
-    tables = [side.table(images) for side in linked]
+    images = join_images(*sides, options)
+    image_indices = [side.images.spread(places) for side, places in zip(sides, images.places, strict=True)]
+    join = partial(join_classes, *sides, mentioned=labels_mentioned(image_labels, options))
+    classes = join(options)
+    class_indices = [side.labels.spread(places) for side, places in zip(sides, classes.places, strict=True)]
+    try:
+        converted, are_pixels = conversions(sides, images.images, image_indices, options)
+    except InputError as error:  # An image that is not listed has no size either.
+        raise InputError(images.refusal or str(error)) from None
+    linked = list(map(Linked, sides, image_indices, class_indices, converted))
+    reading = Reading(
+        references=linked[0].reading(),
+        detections=linked[1].reading(),
+        images=JoinReading.of(images.by, *map(Boxes.with_boxes, sides, images.places), left_out=images.left_out),
+        classes=JoinReading.of(classes.by, *classes.places),
+        images_are_listed=images.are_listed,
+    )
     dataset = Dataset(
-        images=images,
-        classes=classes,
-        references=tables[0],
-        detections=tables[1],
-        reference_columns=sides[0].user_columns,
-        detection_columns=sides[1].user_columns,
-        image_labels=index_image_labels(image_labels, images, classes),
-        hierarchy=index_hierarchy(options.hierarchy, classes),
+        images=images.images,
+        classes=classes.classes,
+        references=linked[0].table(images.images),
+        detections=linked[1].table(images.images),
+        reference_columns=linked[0].user_columns(images.columns),
+        detection_columns=linked[1].user_columns(images.columns),
+        image_labels=index_image_labels(image_labels, images.images, classes.classes),
+        hierarchy=index_hierarchy(options.hierarchy, classes.classes),
         in_pixels=are_pixels,
+        reading=reading,
     )
     if options.subset:
         kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
         dataset = dataset.with_references(kept[0]).with_detections(kept[1])
-    return Built(
-        dataset, (sides[0].box_format, sides[1].box_format), (references.format, detections.format), numbering, linked
-    )
+    return Built(dataset, linked, images, classes, join)
 
 
 def input_rows(source: Source) -> pl.Series:
@@ -80,11 +103,10 @@ def input_rows(source: Source) -> pl.Series:
 def _check_sides(references: Source, detections: Source, options: Options) -> tuple[Boxes, Boxes]:
     """`box_format` is for the list columns of tables. Failing those, it is for the detections' JSON."""
     listed = options.lists.box_format
-    first = check_boxes(
-        references, "references", listed if references.format == "table" else None, options.references.box_format
-    )
+    without = dataclasses.replace(options, lists=Side())
+    first = check_boxes(references, "references", options if references.format == "table" else without)
     is_spent = first.from_list and references.format == "table" and detections.format != "table"
-    second = check_boxes(detections, "detections", None if is_spent else listed, options.detections.box_format)
+    second = check_boxes(detections, "detections", without if is_spent else options)
     if listed not in (None, first.box_format, second.box_format):
         raise InputError(
             "box_format is for a list column, and these inputs state their own format. To override one, "

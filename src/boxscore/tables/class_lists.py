@@ -1,13 +1,63 @@
 """Which list gives the names of each side's class ids, and how names are compared."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers
-from boxscore.formats.columns import CLASS_IDS, find_column
-from boxscore.formats.poses import UNSETTLED
+from boxscore.errors import InputError
+from boxscore.formats.columns import CLASS_IDS, holds_names, plain
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, positions, spelled
+from boxscore.tables.ids import UNKNOWN, listed_once, positions, spelled
+from boxscore.tables.keys import is_among
+
+
+class Labels(NamedTuple):
+    """A side's distinct classes. With one column there are no `names`, and the `ids` may be names too."""
+
+    ids: pl.Series
+    names: pl.Series | None
+
+
+def labels_of(side: Boxes, references: pl.DataFrame | None) -> Labels:
+    """Tell ids from names among the side's class columns. `references` are the classes that it will be joined to."""
+    keys, columns = side.labels.distinct, side.labels.columns
+    label, main = keys["label"], columns.get("label", "")
+    if keys.width == 1:
+        return Labels(label, None)
+    is_id = side.source.format == "coco" or is_among(main, CLASS_IDS) or (are_numbers(label) and not holds_names(main))
+    if not is_id:
+        return Labels(keys["id"], label) if "id" in keys and not keys["id"].has_nulls() else Labels(label, None)
+    if "name" not in keys or not keys["name"].count():
+        return Labels(label, None)
+    name = pl.col("name").cast(pl.String).str.strip_chars().replace("", None)
+    names = keys.select(name.fill_null(name.drop_nulls().first().over("label"))).to_series()
+    # A column such as `name` or `category` may as well name each object, or a group of classes.
+    is_plainly_names = holds_names(columns["name"]) and plain(columns["name"]) != "name"
+    are_known = references is not None and (find(names, references["label"]) != UNKNOWN).any()
+    if not (is_plainly_names or are_known or (not names.has_nulls() and goes_one_to_one(label, names))):
+        return Labels(label, None)
+    if names.has_nulls():
+        raise InputError(
+            f"{side.source.origin}: class {label.filter(names.is_null())[0]!r} has no {columns['name']!r}, and other "
+            "classes have one. Name them all."
+        )
+    return Labels(label, names)
+
+
+def goes_one_to_one(ids: pl.Series, names: pl.Series) -> bool:
+    pairs = pl.DataFrame({"id": ids, "name": folded(names)}).drop_nulls().unique()
+    return len(pairs) == pairs["id"].n_unique() == pairs["name"].n_unique()
+
+
+def are_numbers(ids: pl.Series) -> bool:
+    return ids.dtype.is_integer() or spelled(ids).str.contains("^-?[0-9]{1,18}$").all()
+
+
+def has_names(classes: pl.DataFrame) -> bool:
+    """Whether the labels are more than the ids over again."""
+    return not are_numbers(classes["label"]) or not spelled(classes["label"]).equals(spelled(classes["id"]))
 
 
 def class_lists(
@@ -25,17 +75,16 @@ def class_lists(
         lists = [given if takes else own for takes, own in zip(takers, lists, strict=True)]
     if lists[1] is lists[0]:
         lists[1] = None
-    if lists[0] is None:
-        lists[0] = _beside(references, CLASS_IDS)
-    if lists[1] is None and given is None:
-        lists[1] = _beside(detections, (*CLASS_IDS, "class", "name"))
     first, second = (None if own is None else _tidied(own, side) for own, side in zip(lists, sides, strict=True))
     return first, second
 
 
 def from_ultralytics(references: Boxes, detections: Boxes) -> bool:
     """Whether the detections may be its predictions.json, which has numbered classes in several ways."""
-    return references.source.format in ("yolo", UNSETTLED) and detections.source.format == "coco"
+    return (references.source.format, detections.source.format) == (
+        "yolo",
+        "coco",
+    ) and detections.source.classes is None
 
 
 def _tidied(classes: pl.DataFrame, side: Boxes) -> pl.DataFrame:
@@ -46,43 +95,33 @@ def _tidied(classes: pl.DataFrame, side: Boxes) -> pl.DataFrame:
     return pl.DataFrame({"label": label} | classes.drop("label", strict=False).to_dict())
 
 
-def _beside(side: Boxes, spellings: tuple[str, ...]) -> pl.DataFrame | None:
-    """A table with class names in one column and their ids in another lists its classes by the way."""
-    if not (name := find_column(side.user_columns, spellings, side.source.origin)):
-        return None
-    labels, other = side.labels.distinct, side.user_columns[name]
-    kinds = ("label", "id") if labels.dtype == pl.String else ("id", "label")
-    fits = other.dtype.is_integer() if labels.dtype == pl.String else other.dtype == pl.String
-    if not fits or (partners := side.labels.partners(other)) is None:
-        return None
-    return pl.DataFrame(dict(zip(kinds, (labels, partners), strict=True)))
-
-
 def look_up(wanted: pl.Series, classes: pl.DataFrame, source_format: str) -> Integers:
     """Text is a name before it is an id, except in COCO files, where it is always meant as an id."""
-    by_name_first = wanted.dtype == pl.String and source_format != "coco"
-    found = best_positions((wanted, classes[name]) for name in (("label", "id") if by_name_first else ("id", "label")))
-    return by_name(wanted, classes, found)
+    first, second = ("label", "id") if wanted.dtype == pl.String and source_format != "coco" else ("id", "label")
+    if UNKNOWN not in (places := find(wanted, classes[first])):
+        return places
+    return min(places, find(wanted, classes[second]), key=lambda each: np.count_nonzero(each == UNKNOWN))
 
 
-def by_name(names: pl.Series, classes: pl.DataFrame, found: Integers | None = None) -> Integers:
-    """Look up by exact name, unless that is done, and then what is left by folded name."""
-    found = positions(names, classes["label"]) if found is None else found
-    if UNKNOWN not in found or not names.dtype == classes["label"].dtype == pl.String:
-        return found
-    return np.where(found == UNKNOWN, positions(_folded(names), _folded(classes["label"])), found)
+def find(wanted: pl.Series, known: pl.Series) -> Integers:
+    """Look classes up as they are written, and then what is left without the differences that typing makes."""
+    places = positions(wanted, known)
+    if UNKNOWN not in places or (wanted.dtype.is_integer() and known.dtype.is_integer()):
+        return places
+    return np.where(places == UNKNOWN, positions(folded(wanted), folded(known)), places)
 
 
 def one_spelling_each(names: pl.Series, detected: pl.Series) -> pl.Series:
     """Of names that only typing tells apart, keep those that the detections use, or else the first."""
     if names.dtype != pl.String:
         return names
-    table = pl.DataFrame({"folded": _folded(names), "used": names.is_in(spelled(detected).implode())})
+    table = pl.DataFrame({"folded": folded(names), "used": names.is_in(spelled(detected).implode())})
     kept = pl.col("used") | (pl.col("folded").is_first_distinct() & ~pl.col("used").any().over("folded"))
     return names.filter(table.select(kept).to_series())
 
 
-def _folded(names: pl.Series) -> pl.Series:
+def folded(names: pl.Series) -> pl.Series:
     """Names without the differences that typing makes. A single letter keeps its case: it may be a glyph."""
     text = spelled(names).str.normalize("NFKC").str.replace_all(r"[\s_]+", " ").str.strip_chars_end(". ")
-    return text.str.to_lowercase().zip_with(text.str.len_chars() > 1, spelled(names))
+    lower = text.str.to_lowercase().str.replace(r"^0+([0-9]+)$", "$1")
+    return lower.zip_with((text.str.len_chars() > 1).fill_null(True), spelled(names))

@@ -1,137 +1,273 @@
-"""Build the one list of classes, and find each box's class in it."""
+"""Join the classes of the two sides into one list."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.arrays import Integers
 from boxscore.errors import InputError, listing
+from boxscore.formats.columns import CLASS_IDS, holds_names
 from boxscore.formats.source import FILE, LINE
 from boxscore.formats.text import as_integers
 from boxscore.tables.blank_lines import settle_blank_lines
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.class_lists import by_name, class_lists, from_ultralytics, look_up, one_spelling_each
-from boxscore.tables.ids import UNKNOWN, pick, positions, spelled, union
+from boxscore.tables.class_lists import (
+    Labels,
+    are_numbers,
+    class_lists,
+    find,
+    folded,
+    from_ultralytics,
+    goes_one_to_one,
+    has_names,
+    labels_of,
+    look_up,
+    one_spelling_each,
+)
+from boxscore.tables.ids import UNKNOWN, listed_once, pick, positions, spelled, union
+from boxscore.tables.keys import is_among
 from boxscore.tables.options import Options
 
-# The ids of COCO's 80 classes, which Ultralytics writes in place of its own for that data set.
-_COCO_IDS = pl.Series([id for id in range(1, 91) if id not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
+# The ids that COCO gives its 80 classes. Ultralytics writes them in place of its own for that data set.
+COCO_IDS = pl.Series([id for id in range(1, 91) if id not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
 
 
-class Numbering(NamedTuple):
-    """How the detections' classes were found."""
+class Dialect(NamedTuple):
+    """Another ordinary way to read the detections' classes."""
 
-    offset: int | None  # What was added to their ids. None if they went by name.
-    listed: Integers  # The classes that the references have or declare.
-    strays: bool  # The detections have classes that a declared list lacks.
+    changes: dict[str, Any]  # To the options.
+    is_as_likely: bool  # Nothing but the boxes speaks against it.
 
 
-def link_classes(
-    references: Boxes, detections: Boxes, options: Options, mentioned: Sequence[pl.Series]
-) -> tuple[pl.DataFrame, list[Integers], Numbering]:
-    """Return the classes (`label`, `id`, metadata), each side's `class_index`, and the numbering.
+class ClassJoin(NamedTuple):
+    classes: pl.DataFrame  # `label`, `id` and any metadata. A class that only the detections have is among them.
+    places: tuple[Integers, Integers]  # For each side's distinct keys.
+    by: str
+    strays: int  # How many of the detections' classes the references neither have nor list.
+    dialects: list[Dialect]
 
-    A class that only the detections have joins the list.
-    """
+
+class _Found(NamedTuple):
+    """One reading of the detections' distinct classes."""
+
+    by: str
+    shown: pl.Series  # What to call each if it is new.
+    places: Integers
+
+    @property
+    def strays(self) -> int:
+        return int(np.count_nonzero(self.places == UNKNOWN))
+
+
+class _Known(NamedTuple):
+    """The references' classes."""
+
+    classes: pl.DataFrame
+    is_declared: bool
+    places: Integers
+
+
+def join_classes(references: Boxes, detections: Boxes, options: Options, mentioned: Sequence[pl.Series]) -> ClassJoin:
+    """`mentioned` are classes that belong in the list even if no box has them."""
     lists = class_lists(references, detections, options.classes)
     declared, theirs = settle_blank_lines(*lists, references, detections, options)
-    if declared is None:
-        ids = references.labels.distinct
-        for more in mentioned:
-            ids = union(ids, more)
-        ids = one_spelling_each(union(ids, ids.clear()), detections.labels.distinct)
-        classes = pl.DataFrame({"label": ids, "id": ids})
-    else:
-        classes = declared
-    own = look_up(references.labels.distinct, classes, references.source.format)
-    if UNKNOWN in own:
-        row = int(np.argmax(references.labels.spread(own) == UNKNOWN))
-        raise InputError(
-            f"{references.source.place(row)}: class {references.labels.at(row)!r} is not in the list of classes "
-            f"({listing(zip(classes['id'], classes['label'], strict=True), 4)})."
+    known = _known(references, declared, detections, mentioned)
+    labels = labels_of(detections, known.classes)
+    numberings = _ordinary_numberings(references, detections, labels, options)
+    readings = [
+        (changes, found)
+        for changes in numberings
+        for found in _readings(detections, labels, theirs, known, dataclasses.replace(options, **changes))
+    ]
+    # Without a list, a class that the references lack is no sign of a wrong numbering.
+    strays_tell = known.is_declared or len(numberings) == 1
+    (_, best), *others = sorted(readings, key=lambda each: each[1].strays * strays_tell)
+    is_id = detections.source.format in ("coco", "yolo") or is_among(
+        detections.labels.columns.get("label", ""), CLASS_IDS
+    )
+    dialects = [
+        Dialect(
+            changes or {"classes_by": other.by},
+            (other.strays == best.strays or not strays_tell) and bool(changes or not is_id),
         )
+        for changes, other in others
+        if ((other.places != best.places) & (other.places != UNKNOWN)).any() and are_numbers(labels.ids)
+    ]
 
-    wanted, found, offset = _detected(references, detections, classes, theirs, options)
-    moved: Integers = np.arange(len(classes))
-    if (is_new := found == UNKNOWN).any():
-        _refuse_unrelated(wanted, is_new, classes, detections)
-        classes, moved, found[is_new] = _extended(classes, wanted.filter(is_new), keep_order=declared is not None)
-        own, found[~is_new] = moved.take(own), moved.take(found[~is_new])
-    indices = [references.labels.spread(own), detections.labels.spread(found)]
-    return (
-        _with_metadata(_told_apart(classes), options.classes),
-        indices,
-        Numbering(offset, moved, declared is not None and bool(is_new.any())),
+    classes, own, places = known.classes, known.places, best.places.copy()
+    if not (known.is_declared or options.class_agnostic):
+        _refuse_ids_among_names(classes["label"], best.shown, references.source.origin)
+        _refuse_ids_among_names(best.shown, classes["label"], detections.source.origin)
+    if (is_new := places == UNKNOWN).any():
+        if not options.class_agnostic:
+            _refuse_unrelated(best, classes, detections.source.origin)
+        classes, moved, places[is_new] = _extended(classes, best.shown.filter(is_new), keep_order=known.is_declared)
+        own, places[~is_new] = moved.take(own), moved.take(places[~is_new])
+    return ClassJoin(
+        _with_metadata(_told_apart(classes), options.classes), (own, places), best.by, best.strays, dialects
     )
 
 
-def _detected(
-    references: Boxes, detections: Boxes, classes: pl.DataFrame, own: pl.DataFrame | None, options: Options
-) -> tuple[pl.Series, Integers, int | None]:
-    """Return the detections' distinct classes, where each stands in the list, and the offset applied."""
-    ids, source = detections.labels.distinct, detections.source
-    named = classes["label"].dtype == pl.String
-    if own is not None and own["label"].dtype == pl.String and named and not options.class_positions:
-        shifted = _shifted(ids, options.class_offset or 0, source.origin)
-        names = spelled(pick(own["label"], look_up(shifted, own, source.format))).fill_null(spelled(shifted))
-        found = by_name(names, classes)
-        by_id = positions(shifted, classes["id"])
-        same_name = (spelled(pick(classes["label"], by_id)) == names).fill_null(False).to_numpy()
-        if (found != UNKNOWN).any() or same_name.any() or not classes["id"].dtype.is_integer():
-            return names, np.where(same_name, by_id, found), None  # Two classes with one name go by id.
-    if own is not None and ids.dtype == pl.String and not named:  # Names here, and only ids to join them to.
-        ids = spelled(pick(own["id"], look_up(ids, own, source.format))).fill_null(ids)
+def _known(
+    references: Boxes, declared: pl.DataFrame | None, detections: Boxes, mentioned: Sequence[pl.Series]
+) -> _Known:
+    ids, names = labels_of(references, None)
+    if declared is None and names is not None and goes_one_to_one(ids, names):
+        beside = pl.DataFrame({"label": names, "id": ids}).unique("id", keep="first", maintain_order=True)
+        declared = listed_once(beside, "id", "class", references.source.origin)
+    if (classes := declared) is None:
+        values = ids if names is None else names
+        for more in (values.clear(), *mentioned):
+            values = union(values, more)
+        values = one_spelling_each(values, detections.labels.distinct["label"])
+        classes = pl.DataFrame({"label": values, "id": values})
 
-    offset = options.class_offset
-    if offset is None and from_ultralytics(references, detections) and own is None:
-        ids, offset = _from_ultralytics(ids, len(classes))
-    ids = _shifted(ids, offset or 0, source.origin)
-    if options.class_positions:
-        found = positions(ids, pl.Series(np.arange(len(classes))))
-        return pl.select(pl.format("position {}", pl.lit(ids))).to_series(), found, offset or 0
-    found = look_up(ids, classes, source.format)
-    numbered = classes["id"].dtype.is_integer() and _are_numbers(ids)
-    return ids, found, (offset or 0) if numbered else None
-
-
-def _from_ultralytics(ids: pl.Series, class_count: int) -> tuple[pl.Series, int]:
-    """Its predictions.json counts classes from 1, or from 0 in earlier releases, or by COCO's ids."""
-    ids = as_integers(spelled(ids))
-    if not ids.dtype.is_integer() or 0 in ids:
-        return ids, 0
-    if (
-        class_count == len(_COCO_IDS)
-        and (ids > class_count).any()
-        and UNKNOWN not in (found := positions(ids, _COCO_IDS))
-    ):
-        return pl.Series(found), 0
-    return ids, -1
-
-
-def _shifted(ids: pl.Series, offset: int, origin: str) -> pl.Series:
-    if not offset or ids.is_empty():
-        return ids
-    if not (numbers := as_integers(spelled(ids))).dtype.is_integer():
-        raise InputError(f"class_offset needs integer class ids, and {origin} has {listing(ids, 4)}.")
-    return numbers + offset
-
-
-def _are_numbers(ids: pl.Series) -> bool:
-    return ids.dtype.is_integer() or as_integers(spelled(ids)).dtype.is_integer()
-
-
-def _refuse_unrelated(wanted: pl.Series, is_new: Flags, classes: pl.DataFrame, detections: Boxes) -> None:
-    origin = detections.source.origin
-    if (names := classes["label"]).n_unique() < len(names):
-        new, repeated = spelled(wanted).filter(is_new), spelled(names).filter(names.is_duplicated())
-        if len(twice := new.filter(new.is_in(repeated.implode()))):
-            raise InputError(f"{origin}: two classes are named {twice[0]!r}. Give the detections' classes by id.")
-    if is_new.all() and len(classes) and _are_numbers(wanted) not in map(_are_numbers, (classes["id"], names)):
+    readings = [look_up(ids, classes, references.source.format)] if declared is not None or names is None else []
+    if names is not None:
+        readings.insert(0, find(names, classes["label"]))
+    places = min(readings, key=lambda each: np.count_nonzero(each == UNKNOWN))
+    if UNKNOWN in places:
+        row = int(np.argmax(references.labels.spread(places) == UNKNOWN))
         raise InputError(
-            f"{origin} has the classes {listing(wanted, 4)} and the references have {listing(classes['label'], 4)}. "
+            f"{references.source.place(row)}: class {ids[int(references.labels.rows()[row])]!r} is not in the list "
+            f"of classes ({listing(zip(classes['id'], classes['label'], strict=True), 4)})."
+        )
+    return _Known(classes, declared is not None, places)
+
+
+def _ordinary_numberings(
+    references: Boxes, detections: Boxes, labels: Labels, options: Options
+) -> list[dict[str, Any]]:
+    """Ultralytics' predictions.json counts classes from 1, or by COCO's ids, or from 0 in earlier releases."""
+    if options.numbering_is_set or labels.names is not None or not from_ultralytics(references, detections):
+        return [{}]
+    if not are_numbers(labels.ids) or 0 in (ids := as_integers(spelled(labels.ids))):
+        return [{}]
+    by_coco = [{"coco_ids": True}] if ids.is_in(COCO_IDS.implode()).all() else []
+    return [{"class_offset": -1}, *by_coco, {"class_offset": 0}]
+
+
+def _readings(
+    detections: Boxes, labels: Labels, own_list: pl.DataFrame | None, known: _Known, options: Options
+) -> list[_Found]:
+    """The ways in which the detections' classes may be the references', the likeliest first."""
+    classes, source = known.classes, detections.source
+    (ids, how), names = _renumbered(labels.ids, options, source.origin), labels.names
+    if options.class_positions:
+        shown = pl.select(pl.format("position {}", pl.lit(ids))).to_series()
+        return [_Found(how.replace("id", "position", 1), shown, positions(ids, pl.Series(np.arange(len(classes)))))]
+    if names is None and own_list is not None and has_names(own_list):
+        rows = look_up(ids, own_list, source.format)
+        names, ids = (spelled(pick(own_list[name], rows)).fill_null(spelled(ids)) for name in ("label", "id"))
+        ids = as_integers(ids)
+    by_id = _Found(how, ids, find(ids, classes["id"]))
+
+    if names is None:  # One column, which may hold either.
+        if ids.dtype.is_integer() and not _has_digits_as_names(classes):
+            return [by_id]
+        by_name = _Found("name", ids, _by_name(ids, None, own_list, known, source.origin, options))
+        if holds_names(detections.labels.columns.get("label", "")) and by_name.strays < len(ids):
+            return [by_name]
+        is_text = ids.dtype == pl.String and source.format != "coco"
+    else:
+        by_name = _Found("name", names, _by_name(names, by_id.places, own_list, known, source.origin, options))
+        if has_names(classes):
+            all_names = names if own_list is None else own_list["label"]
+            if (
+                by_id.strays == len(ids)
+                or by_name.strays < len(ids)
+                or (find(all_names, classes["label"]) != UNKNOWN).any()
+            ):
+                return [by_name]
+            if options.numbering_is_set or options.class_agnostic:
+                return [by_id]
+            raise InputError(
+                f"No class name of {source.origin} ({listing(names, 4)}) is one of the references' "
+                f"({listing(classes['label'], 4)}). If the same ids mean the same classes, set class_offset=0 "
+                "(--class-offset 0) to join by id."
+            )
+        is_text = classes["label"].dtype == pl.String
+    if options.classes_by == "name":
+        return [by_name]
+    if options.classes_by or (options.numbering_is_set and are_numbers(ids)):
+        return [by_id]
+    return [by_name, by_id] if is_text else [by_id, by_name]
+
+
+def _has_digits_as_names(classes: pl.DataFrame) -> bool:
+    return not classes["label"].equals(classes["id"]) and spelled(classes["label"]).str.contains("^[0-9]+$").any()
+
+
+def _renumbered(ids: pl.Series, options: Options, origin: str) -> tuple[pl.Series, str]:
+    """Return the ids as the options count them, and words for that."""
+    if not (options.class_offset or options.coco_ids) or ids.is_empty():
+        return ids, "id"
+    if not are_numbers(ids):
+        raise InputError(f"class_offset and coco_ids need integer class ids, and {origin} has {listing(ids, 4)}.")
+    ids, how = spelled(ids).cast(pl.Int64), "id"
+    if options.coco_ids:
+        if UNKNOWN in (places := positions(ids, COCO_IDS)):
+            raise InputError(
+                f"{origin} has class ids that are not COCO's: {listing(ids.filter(places == UNKNOWN), 4)}."
+            )
+        ids, how = pl.Series(places, dtype=pl.Int64), "COCO's id"
+    offset = options.class_offset or 0
+    return ids + offset, f"{how} {offset:+}" if offset else how
+
+
+def _by_name(
+    names: pl.Series,
+    by_id: Integers | None,
+    own_list: pl.DataFrame | None,
+    known: _Known,
+    origin: str,
+    options: Options,
+) -> Integers:
+    """Where two classes have one name, the one with references is meant, or else the id must tell."""
+    places = find(names, known.classes["label"])
+    if UNKNOWN not in places or not (listed := folded(known.classes["label"])).is_duplicated().any():
+        return places
+    own = listed.clear() if own_list is None else folded(own_list["label"])
+    for row, name in enumerate(folded(names)):
+        if places[row] != UNKNOWN or not len(namesakes := (listed == name).arg_true().to_numpy()):
+            continue
+        boxed = np.intersect1d(namesakes, known.places)
+        if by_id is not None and by_id[row] in namesakes and (len(boxed) != 1 or (own == name).sum() > 1):
+            places[row] = by_id[row]
+        elif len(boxed) < 2 or options.class_agnostic:
+            places[row] = (*boxed, *namesakes)[0]
+        else:
+            raise InputError(f"{origin}: two classes are named {names[row]!r}. Give the detections' classes by id.")
+    return places
+
+
+def _refuse_unrelated(found: _Found, classes: pl.DataFrame, origin: str) -> None:
+    """Names against ids, in all rows or in some."""
+    new = found.shown.filter(found.places == UNKNOWN)
+    is_number = [set(spelled(each).str.contains("^-?[0-9]+$")) for each in (new, classes["id"], classes["label"])]
+    if len(new) == len(found.shown) and len(classes) and is_number[0] not in is_number[1:]:
+        raise InputError(
+            f"{origin} has the classes {listing(new, 4)} and the references have {listing(classes['label'], 4)}. "
             "Give classes= (--classes) to say which name each id has."
+        )
+    if set(spelled(found.shown).str.contains("^-?[0-9]+$")) == {True, False}:
+        other = classes["id" if found.by == "name" else "label"]
+        if len(mixed := new.filter(positions(new, other) != UNKNOWN)):
+            raise InputError(f"{origin} gives some classes by name and some by id, such as {mixed[0]!r}. Use one way.")
+
+
+def _refuse_ids_among_names(ours: pl.Series, theirs: pl.Series, origin: str) -> None:
+    """Small numbers among words, where the other side has only words. Among single letters, digits are glyphs."""
+    if not ours.dtype == theirs.dtype == pl.String or theirs.str.contains("^[0-9]+$").any():
+        return
+    ids = ours.filter(ours.cast(pl.Int64, strict=False).is_between(0, len(theirs)))
+    if 0 < len(ids) < len(ours) and (theirs.str.len_chars() > 1).any():
+        raise InputError(
+            f"{origin} gives some classes by name and some by id, such as {ids[0]!r}. Use one way. If that is a "
+            "name, give all the names as classes=."
         )
 
 

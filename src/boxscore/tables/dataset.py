@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import polars as pl
 
+from boxscore.tables.reading import Reading
+
 IMAGE_LABELS = pl.Schema({"image_index": pl.UInt32, "class_index": pl.UInt32, "status": pl.String})
 HIERARCHY = pl.Schema({"class_index": pl.UInt32, "parent_index": pl.UInt32})
 
@@ -26,6 +28,7 @@ class Dataset:
     image_labels: pl.DataFrame  # `IMAGE_LABELS`: classes known to be present, absent or incomplete.
     hierarchy: pl.DataFrame  # `HIERARCHY`.
     in_pixels: bool  # False when the boxes are shares of images whose sizes are unknown.
+    reading: Reading | None = None  # None for a run that was saved without one.
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

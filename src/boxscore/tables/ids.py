@@ -1,4 +1,4 @@
-"""When two ids are the same: 1, 1.0 and "1" agree, while "007" and 7 stay apart."""
+"""When two ids are exactly the same: 1, 1.0 and "1" are, while "007" and 7 are not."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Coded:
             slots = np.flatnonzero(present)
             return cls(pl.Series(slots.astype(values.dtype)), slots, values)
         ids = ids if ids.dtype.is_numeric() else ids.cast(pl.String)
-        codes = _first_rows(ids)
+        codes = first_rows(ids.to_frame("id"))
         firsts = np.flatnonzero(codes == np.arange(len(codes), dtype=codes.dtype))
         order = (distinct := ids.gather(firsts)).arg_sort()
         return cls(distinct.gather(order).alias("id"), firsts.take(order.to_numpy()), codes)
@@ -40,11 +40,9 @@ class Coded:
     def at(self, row: int) -> object:
         return self.distinct[int(np.argmax(self._slots == self._codes[row]))]
 
-    def partners(self, other: pl.Series) -> pl.Series | None:
-        """The other column's value beside each distinct id, if the two go one to one."""
-        pairs = pl.DataFrame({"place": self.spread(np.arange(len(self.distinct))), "other": other}).unique()
-        one_to_one = not other.has_nulls() and len(pairs) == len(self.distinct) == pairs["other"].n_unique()
-        return pairs.sort("place")["other"] if one_to_one else None
+    def head(self, rows: int) -> Self:
+        """The first rows alone, with all the distinct values."""
+        return type(self)(self.distinct, self._slots, self._codes[:rows])
 
     def spread(self, values: Integers) -> Integers:
         """Give each row the value of its id. `values` lies beside `distinct`."""
@@ -61,9 +59,9 @@ def _small_integers(ids: pl.Series) -> Integers | None:
     return values if values.min() >= 0 and values.max() < 4 * len(ids) + 1_000_000 else None
 
 
-def _first_rows(ids: pl.Series) -> Integers:
-    """Give each row the first row with its id. That hashes the ids once, where a join does twice."""
-    return ids.to_frame("id").with_row_index().select(pl.col("index").first().over("id")).to_series().to_numpy()
+def first_rows(table: pl.DataFrame) -> Integers:
+    """Give each row the first row that equals it. That hashes the values once, where a join does twice."""
+    return table.with_row_index().select(pl.col("index").first().over(table.columns)).to_series().to_numpy()
 
 
 def spelled(ids: pl.Series) -> pl.Series:
@@ -107,14 +105,23 @@ def rising_order(ids: pl.Series) -> pl.Series:
     return ids.arg_sort()
 
 
+def codes_of(wanted: pl.Series, known: pl.Series) -> tuple[Integers, Integers]:
+    """Return small integers for two lists of ids, which are equal where the ids are. A null equals nothing."""
+    if not (wanted.dtype == known.dtype and known.dtype.is_integer()):
+        wanted, known = spelled(wanted), spelled(known)
+    both = known.alias("id").append(wanted)
+    if both.has_nulls():
+        codes = np.where(both.is_null().to_numpy(), np.arange(len(both)), first_rows(both.to_frame()))
+    else:
+        codes = first_rows(both.to_frame()) if (values := _small_integers(both)) is None else values
+    return codes[len(known) :], codes[: len(known)]
+
+
 def positions(wanted: pl.Series, known: pl.Series) -> Integers:
     """Return where each wanted id stands among the known ones: `UNKNOWN` if nowhere, or in two places."""
-    if not (wanted.dtype == known.dtype and known.dtype.is_integer()) or wanted.has_nulls() or known.has_nulls():
-        wanted, known = spelled(wanted).fill_null("\0wanted"), spelled(known).fill_null("\0known")
-    both = known.clone().append(wanted)
-    codes = _first_rows(both) if (values := _small_integers(both)) is None else values
-    known_codes, wanted_codes = np.split(codes, [len(known)])
-    place, rows = np.full(int(codes.max(initial=0)) + 1, UNKNOWN), np.arange(len(known))
+    wanted_codes, known_codes = codes_of(wanted, known)
+    size = int(max(wanted_codes.max(initial=0), known_codes.max(initial=0))) + 1
+    place, rows = np.full(size, UNKNOWN), np.arange(len(known))
     place[known_codes] = rows
     place[known_codes[place.take(known_codes) != rows]] = UNKNOWN
     return place.take(wanted_codes)
@@ -156,6 +163,11 @@ def named_alike(first: pl.Series, second: pl.Series) -> bool:
     has_pattern = any(len(shape) == 1 < len(side) for shape, side in zip(shapes, sides, strict=True))
     is_one_stray = fewest == 1 and most < _ENOUGH_TO_EXPECT_OVERLAP
     return {"0"} not in shapes and (is_one_stray or not has_pattern)
+
+
+def followed(first: Integers, second: Integers) -> Integers:
+    """Look places up in a second list of places. What is `UNKNOWN` stays so."""
+    return np.append(second, UNKNOWN).take(first, mode="clip").astype(np.uint32)
 
 
 def pick(column: pl.Series, places: Integers) -> pl.Series:

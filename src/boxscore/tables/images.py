@@ -1,209 +1,332 @@
-"""Build the one list of images, and find each box's image in it."""
+"""Join the images of the two sides and of the user's list into one list."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Flags, Integers, flagged
 from boxscore.errors import InputError, listing
-from boxscore.formats.columns import FILE_NAMES, SPELLINGS, find_column, plain, require_column
-from boxscore.formats.pictures import PICTURE_SUFFIXES
-from boxscore.formats.poses import UNSETTLED
-from boxscore.formats.source import Source
+from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.ids import UNKNOWN, best_positions, listed_once, named_alike, pick, positions, spelled, union
+from boxscore.tables.file_names import Pairing, last_parts, loosely
+from boxscore.tables.ids import UNKNOWN, codes_of, followed, named_alike, pick, positions, rising_order, spelled
+from boxscore.tables.image_lists import ImageList, Naming, as_option, image_lists
 from boxscore.tables.options import Options
+from boxscore.tables.units import SIZES, refuse_other_sizes
 
-_NAMED_BY_FILE = ("yolo", UNSETTLED, "text", "voc", "cvat")
+_ADD_OR_SUBSET = "Add them to the list, or set subset=True (--subset) to evaluate only the listed images."
 _OTHERWISE_NAMED = "If the images are only named otherwise, give images= (--images): a table of `image` and `file`."
 
 
-def link_images(references: Boxes, detections: Boxes, options: Options) -> tuple[pl.DataFrame, list[Integers]]:
-    """Return the images in rising order of id, and each side's `image_index`.
+class Rival(NamedTuple):
+    """Another way to find the detections' images, which only the boxes can rule out."""
 
-    With `subset`, the index is `UNKNOWN` for a box on an image that is not evaluated.
+    by: str
+    option: str
+    images: Integers  # For each image, where its detections would go instead.
+
+
+class ImageJoin(NamedTuple):
+    images: pl.DataFrame  # In rising order of id.
+    places: tuple[Integers, Integers]  # For each side's distinct keys. `UNKNOWN` where `subset` leaves one out.
+    by: str
+    columns: tuple[str, ...]  # Those of the boxes that name an image together, and now belong to the images.
+    are_listed: bool
+    is_new: Flags  # By image: only the detections know it.
+    left_out: int
+    rivals: list[Rival]
+    refusal: str | None  # The detections have unlisted images. It waits, because the boxes may tell why.
+
+
+class _Match(NamedTuple):
+    wanted: Naming
+    known: Naming
+    pairing: Pairing
+
+    @property
+    def found(self) -> int:
+        return int(np.count_nonzero((self.pairing.places != UNKNOWN) | self.pairing.in_doubt))
+
+    @property
+    def by(self) -> str:
+        if columns := self.wanted.columns or self.known.columns:
+            return " and ".join(columns)
+        return "id" if self.wanted.kind == self.known.kind == "id" else "file name"
+
+
+def join_images(references: Boxes, detections: Boxes, options: Options) -> ImageJoin:
+    true, found, given = image_lists(references, detections, options.images, options.image_columns)
+    is_complete = _lists_every_image(references)
+    is_used = flagged(found.rows, len(found.table))
+    known, is_kept = true, np.ones(len(true.table), dtype=bool)
+    if given is not None:
+        known, is_kept = _with_users_list(references, true, given, found, options)
+
+    best, *others = _matches(found, known)
+    if best.pairing.doubt and not is_kept.all():  # The images that the user has chosen may settle it.
+        chosen = [
+            each._replace(names=each.names.clone().scatter(np.flatnonzero(~is_kept), None)) for each in known.namings
+        ]
+        best, *others = _matches(found, known._replace(namings=chosen))
+    places = _settled(best, found, known)
+    is_listed = is_complete or given is not None
+    if (places == UNKNOWN).all() and is_used.any() and (options.subset or not is_listed):
+        _refuse_named_otherwise(found, known)
+    known = _with_sizes_of(found, places, known, options)
+
+    is_unknown, refusal = is_used & (places == UNKNOWN), None
+    if given is not None and is_complete and not options.subset:
+        # An export that has pictures without boxes has not left any out, unless the model was run on more.
+        is_added = np.arange(len(is_kept)) >= len(true.table)
+        if _has_empty_images(true) and not is_added[places[is_used & ~is_unknown]].any():
+            is_kept = ~is_added
+    if is_unknown.any() and not options.subset:
+        refusal = _about_unlisted(detections, found, is_unknown, true, given) if is_listed else None
+        places[is_unknown] = len(known.table) + np.arange(np.count_nonzero(is_unknown))
+        known = known._replace(table=_extended(known.table, found.take(pl.Series(np.flatnonzero(is_unknown)))))
+    is_new = np.arange(len(known.table)) >= len(is_kept)
+
+    kept = np.flatnonzero(np.append(is_kept, is_new[len(is_kept) :]))
+    rows = kept.take(rising_order(known.table["image"].gather(kept)).to_numpy())
+    index = np.full(len(known.table), UNKNOWN)
+    index[rows] = np.arange(len(rows))
+    ours, theirs = index.take(true.rows), followed(places, index)
+    left_out = {*true.rows[ours == UNKNOWN].tolist(), *places[is_used & (theirs == UNKNOWN)].tolist()} - {UNKNOWN}
+    return ImageJoin(
+        images=known.table[rows],
+        places=(ours, theirs.take(found.rows)),
+        by=best.by,
+        columns=tuple(name for side in (true, found) for name in side.namings[0].columns if name in known.table),
+        are_listed=is_listed,
+        is_new=is_new.take(rows),
+        left_out=len(left_out) + int(np.count_nonzero(is_used & (places == UNKNOWN))),
+        rivals=_rivals(best, others, theirs, index, len(rows)) if options.image_columns is None else [],
+        refusal=refusal,
+    )
+
+
+def _matches(wanted: ImageList, known: ImageList, known_apart: Flags | None = None) -> list[_Match]:
+    """Pair two lists under each naming of the one and each of the other, and return the best first."""
+    are_apart = (wanted.is_declared, known.is_declared if known_apart is None else known_apart)
+    by_id = _ids_that_agree(wanted, known)
+    pairs = [(ours, theirs) for ours in wanted.namings for theirs in known.namings]
+    by_name: list[_Match] = []
+    others: list[_Match] = []
+    # File names first. Then text with text and numbers with numbers: 7 is sooner an id than the file 7.jpg.
+    for ours, theirs in sorted(pairs, key=lambda pair: (not _are_files(*pair), len({*map(_is_numeric, pair)}))):
+        settled = None
+        if _are_files(ours, theirs) and by_id is not None:
+            settled = _where_both_agree(by_id, ours.names, theirs.names)
+        pairing = Pairing(ours.names, theirs.names, are_apart, settled, bool(ours.columns and theirs.columns))
+        match = _Match(ours, theirs, pairing)
+        (by_name if _are_files(ours, theirs) and match.found else others).append(match)
+        if by_name and match.found == len(wanted.table) and not pairing.doubt:
+            break
+
+    def ranked(matches: list[_Match]) -> list[_Match]:
+        return sorted(matches, key=lambda match: (-match.found, match.pairing.doubt is not None))
+
+    return ranked(by_name) + ranked(others)  # Names on both sides win over ids, however many those would find.
+
+
+def _are_files(ours: Naming, theirs: Naming) -> bool:
+    return ours.kind == theirs.kind == "file name"
+
+
+def _is_numeric(naming: Naming) -> bool:
+    return as_integers(naming.names).dtype.is_integer()
+
+
+def _ids_that_agree(wanted: ImageList, known: ImageList) -> Integers | None:
+    """Where each image would stand by its id, if both lists have ids beside file names."""
+    ids = [next((each.names for each in side.namings if each.kind == "id"), None) for side in (wanted, known)]
+    if ids[0] is None or ids[1] is None or min(len(wanted.namings), len(known.namings)) == 1:
+        return None
+    return positions(ids[0], ids[1])
+
+
+def _where_both_agree(by_id: Integers, ours: pl.Series, theirs: pl.Series) -> Integers:
+    """An id tells apart two files of one name. And it stands in for a missing name, if no name belies any id."""
+    same = spelled(ours) == spelled(pick(theirs, by_id))
+    agrees = same.fill_null(same.all() and same.any()).to_numpy()
+    return np.where(agrees, by_id, UNKNOWN)
+
+
+def _settled(match: _Match, wanted: ImageList, known: ImageList) -> Integers:
+    """Return the match's places, unless they rest on a guess."""
+    ours, theirs = match.wanted.names, match.known.names
+    if doubt := match.pairing.doubt:
+        names = f"{listing(ours.gather(doubt.wanted), 3)} of {wanted.origin}"
+        names += f" and {listing(theirs.gather(doubt.known), 3)} of {known.origin}"
+        differ = "have one name" if doubt.difference == "nothing" else f"differ only in {doubt.difference}"
+        advice = "Spell each image one way, and name its folder on both sides where that tells images apart."
+        advice = _about_columns(match.wanted, match.known) or advice
+        raise InputError(f"Cannot tell which image is which: {names} {differ}. {advice}")
+    files = [[each.names for each in side.namings if each.kind == "file name"] for side in (wanted, known)]
+    if match.by == "id" and match.found and all(files):
+        raise InputError(
+            f"The image ids of {wanted.origin} and {known.origin} agree, but no file name does: "
+            f"{listing(files[0][0], 3)} against {listing(files[1][0], 3)}. If they are the same images under other "
+            f"names, set {as_option(['image_id'])}."
+        )
+    return match.pairing.places.copy()
+
+
+def _lists_every_image(side: Boxes) -> bool:
+    return side.source.images is not None and side.source.lists_every_image
+
+
+def _with_users_list(
+    references: Boxes, true: ImageList, given: ImageList, found: ImageList, options: Options
+) -> tuple[ImageList, Flags]:
+    """Return the references' images and then the list's others, with the names and columns of both.
+
+    The flags say which are evaluated. The rest stay, so that a subset cannot change how a name is read.
     """
-    own, given, lister = references.source.images, options.images, references.source.origin
-    found: list[Integers | None] = [None, None]
-    if own is not None and references.source.lists_every_image:
-        images = listed_once(own, "image", "image", lister)
-        if given is not None:
-            # Names are settled against the whole list, so that a subset cannot change how they are read.
-            everywhere = [positions(references.images.distinct, images["image"]), _find(detections, images)]
-            whole, images = images["image"], _with_metadata(images, references.source, given, options.subset)
-            place = np.append(positions(whole, images["image"]), UNKNOWN)
-            found = [place.take(places, mode="clip") for places in everywhere]
-        else:
-            found[0] = positions(references.images.distinct, images["image"])
-    elif given is not None:
-        images, lister = _user_list(given), given.origin
-    else:
-        images, found = _from_boxes(references, detections, options.subset)
+    are_apart = np.full(len(true.table), true.is_declared)
+    if options.subset:  # A name that both sides spell alike is no slip, though the list leaves it out.
+        are_apart |= np.isin(*codes_of(true.namings[0].names, found.namings[0].names))
+    match = _matches(given, true, are_apart)[0]
+    places = _settled(match, given, true)
+    if len(added := np.flatnonzero(places == UNKNOWN)) == len(places) and options.subset:
+        _refuse_named_otherwise(given, true)
+    places[added] = len(true.table) + np.arange(len(added))
+    # For each image, its row among the references' and its row in the list.
+    own = followed(np.arange(len(true.table) + len(added)), np.arange(len(true.table)))
+    listed = np.full(len(own), UNKNOWN)
+    listed[places] = np.arange(len(places))
 
-    indices = []
-    for side, places in zip((references, detections), found, strict=True):
-        places = _find(side, images) if places is None else places
-        indices.append(index := side.images.spread(places))
-        if (unknown := np.count_nonzero(places == UNKNOWN)) and not options.subset:
-            row = int(np.argmax(index == UNKNOWN))
-            raise InputError(
-                f"{side.source.place(row)}: image {side.images.at(row)!r} is not among the images of {lister} "
-                f"({listing(images['image'], 3)}). Unknown images: {unknown:,} of {len(places):,}. "
-                + (
-                    "To evaluate only the listed images, set subset=True (--subset)."
-                    if unknown < len(places)
-                    else _OTHERWISE_NAMED
-                )
-            )
-    if options.subset and (indices[1] == UNKNOWN).all():
-        theirs = references.images.distinct.to_frame("image") if own is None else own
-        if (_find(detections, theirs) == UNKNOWN).all():
-            _refuse_named_otherwise(references, theirs["image"], detections)
-    return _with_sizes_from(detections.source, images), indices
-
-
-def _from_boxes(references: Boxes, detections: Boxes, subset: bool) -> tuple[pl.DataFrame, list[Integers | None]]:
-    """With no full list, an image that only the detections name is one without references."""
-    listed = references.source.images
-    known = references.images.distinct if listed is None else listed["image"]
-    places = _find(detections, known.to_frame("image"))
-    is_new = places == UNKNOWN
-    if is_new.all():
-        _refuse_named_otherwise(references, known, detections)
-    new = _names(detections).filter(is_new & (not subset)) if is_new.any() else known.clear()
-    ids = union(known, new)
-    place_of_known = positions(known, ids)
-    found = np.append(place_of_known, UNKNOWN).take(places, mode="clip")
-    if len(new):
-        found[is_new] = positions(new, ids)
-    return ids.to_frame("image"), [
-        place_of_known if listed is None else positions(references.images.distinct, ids),
-        found,
-    ]
-
-
-def _refuse_named_otherwise(references: Boxes, known: pl.Series, detections: Boxes) -> None:
-    """With no image in common, only a few that are named alike can be misses and stray detections."""
-    if len(known) and len(named := detections.images.distinct) and not named_alike(_stem(known), _stem(named)):
+    is_complete, is_kept = _lists_every_image(references), listed != UNKNOWN
+    is_needed = is_complete | flagged(references.with_boxes(true.rows), len(true.table))
+    if len(missing := np.flatnonzero(is_needed & ~is_kept[: len(true.table)])) and not options.subset:
+        is_selection = len(added) < min(len(missing), len(places))
         raise InputError(
-            f"No image of {detections.source.origin} ({listing(named, 3)}) is an image of "
-            f"{references.source.origin} ({listing(known, 3)}). {_OTHERWISE_NAMED} If they are other images, "
-            "list those of both sides in it."
+            f"{given.origin} lacks {len(missing):,} of the references' {len(true.table):,} images: "
+            f"{listing(match.known.names.gather(missing), 3)}. "
+            + (_ADD_OR_SUBSET if is_selection else f"It has others: {listing(match.wanted.names.gather(added), 3)}.")
         )
+    if is_complete and options.subset and not len(missing):
+        is_kept &= own != UNKNOWN  # The list leaves nothing out, so the references' own images are the subset.
+    if options.references.units != "pixels":
+        refuse_other_sizes(true.table, true.origin, given.table, given.origin, listed[: len(true.table)])
+
+    namings = [naming._replace(names=pick(naming.names, own)) for naming in true.namings]
+    matched = next(place for place, naming in enumerate(true.namings) if naming is match.known)
+    namings[matched] = match.known._replace(names=_either(namings[matched].names, pick(match.wanted.names, listed)))
+    namings += [naming._replace(names=pick(naming.names, listed)) for naming in given.namings]
+    table = _extended(true.table, given.take(pl.Series(added))).to_dict()
+    for column in given.table:
+        if column.name in SIZES and column.name in table:
+            table[column.name] = _either(pick(column, listed), table[column.name])
+        elif column.name != "image" or not is_complete:  # A file's own ids stay: they order equal scores.
+            table[column.name] = pick(column, listed)
+    return ImageList(given.origin, pl.DataFrame(table), namings, True, true.rows), is_kept
 
 
-def _user_list(given: Source) -> pl.DataFrame:
-    table, origin = given.boxes, given.origin
-    key = find_column(table, ("image", "image_id", "img_id", "id", *SPELLINGS["image"], "name"), origin)
-    names = {key or require_column(table, "image", origin): "image"}
-    sizes = {side: (side, f"image_{side}", f"img_{side}", side[0]) for side in ("width", "height")}
-    for ours, spellings in {"file": FILE_NAMES, **sizes}.items():
-        if (name := find_column(table, spellings, origin)) and name not in names:
-            names[name] = ours
-    return listed_once(table.rename(names), "image", "image", origin)
+def _either(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Fill the first's nulls from the second."""
+    if not first.has_nulls():
+        return first
+    if first.dtype != second.dtype and not (first.dtype.is_numeric() and second.dtype.is_numeric()):
+        first, second = spelled(first), spelled(second)
+    return first.fill_null(second)
 
 
-def _with_metadata(images: pl.DataFrame, source: Source, given: Source, subset: bool) -> pl.DataFrame:
-    """Add the user's columns to the references' own list of images."""
-    metadata = _user_list(given)
-    found = _match(images, metadata, by_file=source.format in _NAMED_BY_FILE)
-    if (missing := found == UNKNOWN).any() and not subset:
-        raise InputError(
-            f"{given.origin} lacks {missing.sum():,} of the references' {len(images):,} images: "
-            f"{listing(images['image'].filter(missing), 3)}. Add them, or set subset=True (--subset) to "
-            "evaluate only the listed images."
-        )
-    return images.with_columns(pick(column, found) for column in metadata.drop("image")).filter(~missing)
-
-
-def _with_sizes_from(source: Source, images: pl.DataFrame) -> pl.DataFrame:
-    if "width" in images.columns or source.images is None or not {"width", "height"} <= set(source.images.columns):
+def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
+    """Add images under their own ids or, where those are taken, their file names. A numbered list numbers on."""
+    if not len(new.table):
         return images
-    own = listed_once(source.images, "image", "image", source.origin)
-    found = _match(images, own, by_file=True)
-    return images.with_columns(pick(own[name], found) for name in ("width", "height"))
+    ids, names = images["image"], next((each.names for each in new.namings if each.kind == "file name"), None)
+    more, rows = new.table["image"], pl.DataFrame([column for column in new.table if column.name in images])
+    is_taken = bool(np.isin(*codes_of(more, ids)).any())
+    if ids.dtype.is_integer() and (is_taken or ("file" in images and not as_integers(more).dtype.is_integer())):
+        rows = rows.with_columns(file=spelled(more if names is None else names))
+        more = pl.Series(range(first := max(ids.drop_nulls(), default=0) + 1, first + len(more)))
+    elif names is not None and (is_taken or (new.is_declared and ids.dtype == pl.String)):
+        more = names
+    if images.is_empty():
+        images = images.with_columns(image=more.clear())
+    elif ids.dtype != more.dtype:
+        both = pl.concat([spelled(ids), spelled(more).alias("image")])
+        both = as_integers(both) if ids.dtype.is_integer() else both
+        images, more = images.with_columns(image=both[: len(ids)]), both[len(ids) :]
+    return pl.concat([images, rows.with_columns(image=more)], how="diagonal_relaxed")
 
 
-def _own_entries(side: Boxes) -> pl.DataFrame:
-    """The side's distinct images, with their `file` if it lists them or has a column of them."""
-    entries, listed = side.images.distinct.to_frame("image"), side.source.images
-    if listed is None and (name := find_column(side.user_columns, FILE_NAMES, side.source.origin)):
-        files = side.images.partners(side.user_columns[name]) if side.user_columns[name].dtype == pl.String else None
-        return entries if files is None else entries.with_columns(file=files)
-    if listed is None or "file" not in listed.columns:
-        return entries
-    listed = listed_once(listed, "image", "image", side.source.origin)
-    return entries.with_columns(pick(listed["file"], positions(entries["image"], listed["image"])))
+def _with_sizes_of(found: ImageList, places: Integers, known: ImageList, options: Options) -> ImageList:
+    """The sizes that the detections' file states must be the references', and serve where those have none."""
+    if not set(SIZES) <= set(found.table.columns):
+        return known
+    rows = np.flatnonzero(places != UNKNOWN)
+    theirs = np.full(len(known.table), UNKNOWN)
+    theirs[places[rows]] = rows
+    if options.detections.units != "pixels":
+        refuse_other_sizes(known.table, known.origin, found.table, found.origin, theirs)
+    if "width" in known.table:
+        return known
+    return known._replace(table=known.table.with_columns(pick(found.table[name], theirs) for name in SIZES))
 
 
-def _names(side: Boxes) -> pl.Series:
-    entries = _own_entries(side)
-    return _stem(entries["file"]) if _has_files(entries) and side.source.images is not None else entries["image"]
+def _has_empty_images(listed: ImageList) -> bool:
+    return not flagged(listed.rows, len(listed.table)).all()
 
 
-def _find(side: Boxes, images: pl.DataFrame) -> Integers:
-    kind, entries = side.source.format, _own_entries(side)
-    by_file = kind in _NAMED_BY_FILE or plain(side.image_column) in map(plain, FILE_NAMES)
-    tries = [entries, *[entries.select("image")] * (side.source.images is None and entries.width > 1)]
-    found = (_match(each, images, by_file=by_file, zeros_lost=kind == "coco") for each in tries)
-    return min(found, key=lambda places: np.count_nonzero(places == UNKNOWN))
+def _refuse_named_otherwise(wanted: ImageList, known: ImageList) -> None:
+    """With no image in common, only a few that are named alike can be misses and stray detections."""
+    ours, theirs = (side.namings[0].names.drop_nulls() for side in (wanted, known))
+    if len(ours) and len(theirs) and not named_alike(*(last_parts(loosely(names), 1) for names in (theirs, ours))):
+        advice = f"{_OTHERWISE_NAMED} If they are other images, list those of both sides in it."
+        raise InputError(
+            f"No image of {wanted.origin} ({listing(ours, 3)}) is an image of {known.origin} ({listing(theirs, 3)}). "
+            + (_about_columns(wanted.namings[0], known.namings[0]) or advice)
+        )
 
 
-def _match(wanted: pl.DataFrame, known: pl.DataFrame, *, by_file: bool, zeros_lost: bool = False) -> Integers:
-    """Return where each wanted image stands among the known ones. Both have `image`, and perhaps `file`."""
-    found = best_positions(_readings(wanted, known, by_file, zeros_lost))
-    if len(found) and (found == UNKNOWN).all():  # Only now ignore folders, which may tell images apart.
-        ours = _stem(wanted["file" if _has_files(wanted) else "image"]).str.to_lowercase()
-        theirs = [_stem(names).str.to_lowercase() for names in _namings(known) or [known["image"]]]
-        return best_positions((ours, names) for names in theirs) if ours.is_unique().all() else found
-    return found
+def _about_columns(ours: Naming, theirs: Naming) -> str | None:
+    if not (columns := max(ours.columns, theirs.columns, key=len)):
+        return None
+    names = " and ".join(map(repr, columns))
+    return f"{names} name an image only together: give both sides these columns, with the same values."
 
 
-def _readings(
-    wanted: pl.DataFrame, known: pl.DataFrame, by_file: bool, zeros_lost: bool
-) -> Iterator[tuple[pl.Series, pl.Series]]:
-    """The ways in which one list's images may be another's, the surest first."""
-    theirs = _namings(known)
-    if _has_files(wanted) and theirs:  # Two lists of files join on the names, whatever their numbering.
-        ours = wanted["file"]
-        yield ours, theirs[-1]
-        if known["image"].dtype == pl.String:
-            yield _stem(ours), known["image"]
-            if wanted["image"].dtype == pl.String:
-                yield wanted["image"], known["image"]
+def _about_unlisted(
+    detections: Boxes, found: ImageList, is_unknown: Flags, true: ImageList, given: ImageList | None
+) -> str:
+    entries = detections.images.spread(found.rows)
+    name = found.namings[0].names[int(entries[row := int(is_unknown.take(entries).argmax())])]
+    lister, unknown, used = given or true, np.count_nonzero(is_unknown), len(np.unique(found.rows))
+    ids = as_integers(found.namings[0].names.gather(np.unique(found.rows)))
+    ids = ids.cast(pl.Int64, strict=False) if ids.dtype.is_integer() else ids
+    if unknown == used:
+        advice = _OTHERWISE_NAMED
+    elif ids.dtype.is_integer() and any(
+        UNKNOWN not in positions(ids + step, lister.table["image"]) for step in (1, -1)
+    ):
+        advice = "All would be listed if they were counted from another number: see that the image ids line up."
+    elif given is not None:
+        advice = _ADD_OR_SUBSET
+    elif _has_empty_images(true):
+        advice = "If those were never labelled, set subset=True (--subset) to evaluate only the listed images."
     else:
-        ours = wanted["image"]
-        if by_file and known["image"].dtype != pl.String and theirs:
-            yield ours, _stem(known["file"])
-        yield ours, known["image"]
-        if _has_files(wanted):
-            yield _stem(wanted["file"]), known["image"]
-        if _has_files(known):
-            if len(theirs) > 1:  # A VOC file's own name is surer than the file name inside it.
-                yield _bare(ours), known["image"]
-            yield ours, known["file"]
-            yield ours, _stem(known["file"])
-        if zeros_lost and theirs:  # Ultralytics writes a numeric file name as a number, and loses its zeros.
-            yield ours, _stem(theirs[-1]).str.replace(r"^0+(\d+)$", "$1")
-    if theirs and (loose := _bare(ours).str.to_lowercase()).is_unique().all():
-        yield from ((loose, _bare(names).str.to_lowercase()) for names in theirs)
+        advice = (
+            "Every listed image has boxes, so the export may have left out the pictures without any. Give images= "
+            "(--images) with all the pictures that were labelled, empty ones too, and detect on no others."
+        )
+    return (
+        f"{detections.source.place(row)}: image {name!r} is not among the images of {lister.origin} "
+        f"({listing(lister.table['image'], 3)}). Unknown images: {unknown:,} of {used:,}. {advice}"
+    )
 
 
-def _namings(images: pl.DataFrame) -> list[pl.Series]:
-    """The columns that may be file names: ids that are text, and then `file`."""
-    return [images["image"]] * (images["image"].dtype == pl.String) + ([images["file"]] if _has_files(images) else [])
-
-
-def _has_files(images: pl.DataFrame) -> bool:
-    """Whether file names tell all the images apart."""
-    return "file" in images.columns and not images["file"].has_nulls() and images["file"].n_unique() == len(images)
-
-
-def _bare(names: pl.Series) -> pl.Series:
-    endings = "|".join(suffix[1:] for suffix in PICTURE_SUFFIXES)
-    return spelled(names).str.replace_all("\\", "/", literal=True).str.replace(rf"(?i)\.(?:{endings})$", "")
-
-
-def _stem(names: pl.Series) -> pl.Series:
-    return _bare(names).str.replace(r"^.*/", "")
+def _rivals(best: _Match, others: Sequence[_Match], now: Integers, index: Integers, count: int) -> list[Rival]:
+    rivals = []
+    for other in others:
+        instead = followed(other.pairing.places, index)
+        if (moved := (instead != now) & (instead != UNKNOWN) & (now != UNKNOWN)).any():
+            images = np.arange(count, dtype=np.uint32)
+            images[now[moved]] = instead[moved]
+            option = as_option(["image_id" if other.by == "id" else "file_name"])
+            rivals.append(Rival(other.by, option, images))
+    return rivals

@@ -10,6 +10,7 @@ from boxscore.errors import InputError
 from boxscore.formats.source import Source
 
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_NOT_STATED = ("", "unspecified", "unknown", "__undefined__", "none", "null", "nan", "na", "n/a")
 
 
 @dataclass
@@ -76,10 +77,15 @@ class Inspection:
         words = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(_TRUTH)
         return words.cast(pl.Float64, strict=False).to_numpy()
 
-    def flags(self, name: str) -> Flags:
-        """A blank is false."""
+    def flags(self, name: str, *, allow_unknown: bool = False) -> Flags:
+        """A blank is false. So, if allowed, are -1 and words such as "Unspecified", which tools write for unknown."""
         column, numbers = self.source.boxes[name], self.truth_values(name)
         blank = _is_blank(column) if _is_text(column) else np.isnan(numbers)
+        if allow_unknown:
+            blank = blank | (numbers == -1)
+        if allow_unknown and _is_text(column):
+            words = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+            blank = blank | words.is_in(_NOT_STATED).fill_null(True).to_numpy()
         self.forbid((numbers != 0) & (numbers != 1) & ~blank, f"{name} must be 0 or 1, true or false", name)
         flags: Flags = numbers == 1
         return flags

@@ -1,0 +1,116 @@
+"""What the boxes and their columns say against the present reading, however good or bad the model is."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from boxscore.errors import InputError
+from boxscore.formats.columns import FRAMES, find_column, is_known
+from boxscore.misreadings.candidates import SIDE_NAMES, as_options
+from boxscore.misreadings.sample import Sample, close_pairs, spread_over
+from boxscore.tables.ids import positions, spelled
+from boxscore.tables.image_lists import as_option
+from boxscore.tables.keys import is_among
+from boxscore.tables.units import SIZES, refuse_other_sizes
+
+_OF_ONE_BOX = re.compile(r"(?i)^id$|index|unnamed|track|obj|instance|identity|ann|class|categ|label|occlu|trunc|visib")
+
+
+def refuse_contradictions(sample: Sample) -> None:
+    _refuse_shares_as_pixels(sample)
+    _refuse_other_stated_sizes(sample)
+    if sample.options.image_columns is None:
+        _refuse_frames_of_several_sources(sample)
+
+
+def _refuse_shares_as_pixels(sample: Sample) -> None:
+    """Most boxes decide, so that one past the edge cannot turn normalised boxes into pixels."""
+    sides, given = (
+        (sample.dataset.references, sample.dataset.detections),
+        (sample.options.references, sample.options.detections),
+    )
+    far = [np.maximum(*(spread_over(side[name].to_numpy()) for name in ("x2", "y2"))) for side in sides]
+    for edges, side, own in zip(far, sample.built.linked, given, strict=True):
+        shares, pixels = np.count_nonzero((edges < 1) & (edges > 0)), np.count_nonzero(edges >= 4)
+        if min(shares, pixels) >= max(2, len(edges) / 20) and not (own.units or side.conversion.is_normalised):
+            raise InputError(
+                f"Some boxes of {side.boxes.source.origin} lie between 0 and 1, so they look normalised, and others "
+                "are in pixels. Write them all in one unit."
+            )
+    are_shares = [(edges <= 1).mean() >= 0.7 and (edges % 1).any() for edges in far]
+    linked = sample.built.linked
+    if not (
+        doubted := [s for s in (0, 1) if are_shares[s] and not (given[s].units or linked[s].conversion.is_normalised)]
+    ):
+        return
+    if all(are_shares) and all(linked[side].boxes.source.units is None for side in doubted):
+        cause = "but for a few that lie far outside"
+    elif np.median(far[1 - doubted[0]]) >= 4:
+        cause = "and the other side is in pixels"
+    else:
+        return
+    names = [SIDE_NAMES[side] for side in doubted]
+    raise InputError(
+        f"The {' and '.join(f'{name}s' for name in names)} lie between 0 and 1, so they look normalised, {cause}. "
+        f"Set {as_options({f'{name}_units': 'normalised' for name in names})}."
+    )
+
+
+def _refuse_other_stated_sizes(sample: Sample) -> None:
+    stated = [
+        _stated_sizes(sample, side)
+        for side in (0, 1)
+        if (sample.options.references, sample.options.detections)[side].units != "pixels"
+    ]
+    lists = [(sample.dataset.images, "the list of images"), *filter(None, stated)]
+    for place, (first, first_origin) in enumerate(lists[1:], start=1):
+        for second, second_origin in lists[:place]:
+            refuse_other_sizes(first, first_origin, second, second_origin, positions(first["image"], second["image"]))
+
+
+def _stated_sizes(sample: Sample, side: int) -> tuple[pl.DataFrame, str] | None:
+    """A table may give its pictures' sizes in every row. Beside corners, a `width` may also be the box's."""
+    dataset, origin = sample.dataset, sample.built.linked[side].boxes.source.origin
+    columns = (dataset.reference_columns, dataset.detection_columns)[side]
+    names = [find_column(columns, (f"image_{size}", f"img_{size}", size), origin) for size in SIZES]
+    if not all(name and columns[name].dtype.is_numeric() for name in names):
+        return None
+    boxes = (sample.references, sample.all_detections)[side]
+    table = boxes.with_columns(
+        columns[str(name)].gather(boxes["at"]).alias(size) for name, size in zip(names, SIZES, strict=True)
+    )
+    sizes = table.select("image_index", *SIZES).unique(maintain_order=True)
+    holds_box = (
+        (table["width"] >= table["x2"] - 1)
+        & (table["height"] >= table["y2"] - 1)
+        & (table["width"] > table["x2"] - table["x1"] + 1)
+    )
+    if sizes["image_index"].is_duplicated().any() or holds_box.sum() <= len(table) / 2:
+        return None
+    return sizes.with_columns(dataset.images["image"].gather(sizes["image_index"])), origin
+
+
+def _refuse_frames_of_several_sources(sample: Sample) -> None:
+    """Beside a frame number, a column of any name may be the camera: matches mostly agree in it, but some cross."""
+    dataset, frame = sample.dataset, sample.built.linked[0].boxes.images.columns["image"]
+    if not is_among(frame, FRAMES):
+        return
+    for ours in dataset.reference_columns:
+        theirs = dataset.detection_columns.get_column(ours.name, default=None)
+        is_key = all(
+            each is not None and (each.dtype.is_integer() or each.dtype in (pl.String, pl.Categorical, pl.Enum))
+            for each in (ours, theirs)
+        )
+        if theirs is None or not is_key or is_known(ours.name) or _OF_ONE_BOX.search(ours.name):
+            continue
+        pairs = close_pairs(sample.references, sample.all_detections)
+        true = spelled(ours.alias("").gather(sample.references["at"].gather(pairs["reference"])))
+        found = spelled(theirs.alias("").gather(sample.all_detections["at"].gather(pairs["detection"])))
+        if len(pairs) / 3 <= (true == found).sum() < (true == found).count():
+            together = [*sample.built.images.columns[:-1], ours.name, frame]
+            raise InputError(
+                f"Detections match references of the same {frame!r} and another {ours.name!r}. If each {ours.name!r} "
+                f"has frames of its own, set {as_option(together)}. If it describes a box, set "
+                f"{as_option([name for name in together if name != ours.name])}."
+            )

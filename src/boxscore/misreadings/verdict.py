@@ -1,0 +1,69 @@
+"""Try the candidate readings, and keep the present one, take a dialect, or refuse."""
+
+import dataclasses
+
+import numpy as np
+
+from boxscore.errors import InputError
+from boxscore.matching import Matcher
+from boxscore.misreadings.candidates import CANDIDATES, Candidate
+from boxscore.misreadings.contradictions import refuse_contradictions
+from boxscore.misreadings.fitting import corners_of
+from boxscore.misreadings.sample import ReferencesOf, Sample, best_pairs, quality
+from boxscore.tables import Options
+from boxscore.tables.build import Built
+from boxscore.tables.units import may_differ_in_origin
+
+
+def better_options(matcher: Matcher, built: Built, options: Options, references_of: ReferencesOf) -> Options | None:
+    """Return None if the reading stands, or the options of a dialect that the boxes bear out better.
+
+    An option that the user has set is never questioned.
+
+    Raises:
+        InputError: The input seems misread. The message names the option that settles it, where there is one.
+    """
+    best = None
+    if len(matcher.dataset.references) and len(matcher.dataset.detections):
+        sample = Sample(matcher, built, options, references_of)
+        refuse_contradictions(sample)
+        if (best := _best_candidate(sample)) is None and (origin := _other_origin(sample)) is not None:
+            return dataclasses.replace(options, detection_origin=origin)
+    if best and best.changes:
+        return dataclasses.replace(options, **best.changes)
+    if refusal := best.message if best else built.images.refusal:
+        raise InputError(refusal)
+    return None
+
+
+def _best_candidate(sample: Sample) -> Candidate | None:
+    is_settled = {"classes": sample.is_class_agnostic, "images": sample.options.image_columns is not None}
+    best, most = None, -np.inf
+    for entry in CANDIDATES:
+        if is_settled.get(entry.about) or (entry.only_if_little_matches and not sample.little_matches):
+            continue
+        for candidate in entry.readings(sample.without_classes if entry.ignores_classes else sample):
+            if (gain := _gain(candidate)) is not None and gain > most:
+                best, most = candidate, gain
+    return best
+
+
+def _gain(candidate: Candidate) -> float | None:
+    """How much better it fits than the present reading, or None if the boxes do not bear it out."""
+    found = best_pairs(*candidate.instead)["iou"].to_numpy()
+    # A tenth of the boxes must match: among thousands, a bad model gets a few right under any reading.
+    if candidate.least and len(found) < max(candidate.least, min(map(len, candidate.now)) / 10):
+        return None
+    now, instead = quality(best_pairs(*candidate.now)["iou"].to_numpy()), quality(found)
+    return (instead - now) * (0.7 if candidate.is_fitted else 1) if instead >= candidate.margin * now else None
+
+
+def _other_origin(sample: Sample) -> int | None:
+    """A model's own errors are larger than a pixel, so only corners that coincide can tell how pixels are counted."""
+    true, found = sample.built.linked
+    if sample.options.detection_origin is not None or not may_differ_in_origin(true.boxes, found.boxes):
+        return None
+    pairs, other = best_pairs(sample.references, sample.detections), 1 - found.conversion.origin
+    gaps = corners_of(sample.detections[pairs["detection"]]) - corners_of(sample.references[pairs["reference"]])
+    coincide = np.count_nonzero(abs(gaps + found.conversion.origin - other) < 0.01)
+    return other if coincide > gaps.size / 2 else None

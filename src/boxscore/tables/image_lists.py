@@ -1,0 +1,226 @@
+"""Make a list of the images that each input names, with every way in which it names them."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Integers
+from boxscore.errors import InputError, listing
+from boxscore.formats.columns import FILE_NAMES, FRAMES, SPELLINGS, column_names, find_column, require_column
+from boxscore.formats.source import FILE, Source
+from boxscore.formats.text import as_integers
+from boxscore.tables.boxes import Boxes
+from boxscore.tables.file_names import loosely, without_case
+from boxscore.tables.ids import UNKNOWN, Coded, as_shown, first_rows, listed_once, positions, spelled
+from boxscore.tables.keys import (
+    GROUPS,
+    LIKELY_GROUPS,
+    SOURCE_FILE,
+    Columns,
+    Keys,
+    chosen_columns,
+    image_values,
+    is_among,
+    naming_columns,
+)
+from boxscore.tables.markers import is_total
+from boxscore.tables.values import Inspection
+
+_NAMED_BY_FILE = ("yolo", "text", "voc", "cvat")
+_ROW = "@key"
+_ALL_GROUPS = (*LIKELY_GROUPS, *GROUPS, "frame")
+_AFTER_THE_NAME = ("frame", "page", "slice")  # These are parts of a file. The other groups hold files.
+
+
+class Naming(NamedTuple):
+    """One way in which an input names its images. Several columns are joined as a path: north/12."""
+
+    kind: Literal["id", "file name"]
+    names: pl.Series
+    columns: tuple[str, ...] = ()  # Set where there are several.
+
+
+class ImageList(NamedTuple):
+    origin: str
+    table: pl.DataFrame  # One row an image: `image`, which results show, and any metadata.
+    namings: list[Naming]  # Row for row, the surest first.
+    is_declared: bool  # Its rows are different images. In a table of boxes, two may be spellings of one.
+    rows: Integers  # For each distinct key of the side's boxes, its row here.
+
+    def take(self, rows: pl.Series) -> "ImageList":
+        namings = [naming._replace(names=naming.names.gather(rows)) for naming in self.namings]
+        return self._replace(table=self.table[rows], namings=namings)
+
+
+def image_lists(
+    references: Boxes, detections: Boxes, given: Source | None, chosen: Sequence[str] | None
+) -> tuple[ImageList, ImageList, ImageList | None]:
+    """Return the lists of the references, of the detections, and of the user's `images`."""
+    sides = (references, detections)
+    groups = []
+    if chosen is None:
+        groups = _groups_that_count([side.images for side in sides])
+        _refuse_file_for_each_video(references, detections, groups)
+    elif not any(chosen_columns(side.source, chosen) for side in sides):
+        columns = column_names(
+            references.source.boxes if references.source.images is None else references.source.images
+        )
+        raise InputError(f"Neither side has the image_columns {listing(chosen)}. The references have {columns}.")
+    true, found = (
+        _from_boxes(side, groups) if side.source.images is None else _from_own_list(side, chosen) for side in sides
+    )
+    users = None if given is None else _from_user(given, chosen, groups, true)
+    return _in_one_case(true, [found, users]), _in_one_case(found, [true, users]), users
+
+
+def _groups_that_count(tables: Sequence[Keys]) -> list[str]:
+    """The columns, such as a camera, without which one name would stand for two images."""
+    groups = []
+    for group in _ALL_GROUPS:
+        having = [keys for keys in tables if group in keys.columns]
+        if len(having) > (group in LIKELY_GROUPS) and _tells_apart(group, having, []):
+            groups.append(group)
+    return groups
+
+
+def _tells_apart(group: str, tables: Sequence[Keys], known_groups: Sequence[str]) -> bool:
+    """Whether one name comes with two values of a column: on one side, or on the two sides."""
+    pairs = []
+    for keys in (each.distinct for each in tables):
+        parts = [each for each in ("file" if "file" in keys else "image", *known_groups) if each in keys]
+        pairs.append(pl.DataFrame({"name": spelled(_path(keys, parts)), "value": loosely(keys[group])}))
+    # The sides may have other words for the same groups, unless only the group can say whose frame it is.
+    are_frames = group != SOURCE_FILE and all(is_among(keys.columns["image"], FRAMES) for keys in tables)
+    if len(pairs) == 2 and (are_frames or set(pairs[0]["value"]) & set(pairs[1]["value"])):
+        pairs = [pl.concat(pairs)]
+    return any(each.drop_nulls().unique()["name"].is_duplicated().any() for each in pairs)
+
+
+def _refuse_file_for_each_video(references: Boxes, detections: Boxes, groups: Sequence[str]) -> None:
+    """Files may be videos, whose numbers start again, or just pieces of one table. Only the user knows."""
+    sides = [side for side in (references, detections) if SOURCE_FILE in side.images.columns]
+    are_alike = set(references.source.file_names.values()) & set(detections.source.file_names.values())
+    sides = [side for side in sides if are_alike or is_among(side.images.columns["image"], FRAMES)]
+    if sides and _tells_apart(SOURCE_FILE, [side.images for side in sides], groups):
+        column, files = sides[0].images.columns["image"], listing(sides[0].source.file_names.values(), 3)
+        raise InputError(
+            f"The same {column!r} comes in several files ({files}). If each file is a video or a folder with "
+            f"frames of its own, set {as_option([SOURCE_FILE, column])}. If the files are pieces of one table, "
+            f"set {as_option([column])}."
+        )
+
+
+def as_option(columns: Sequence[str]) -> str:
+    return f"image_columns={list(columns)!r} (--image-columns {','.join(columns)})"
+
+
+def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:
+    keys = side.images.distinct
+    if "file" in keys:  # A row that lacks its file name has that of its id.
+        keys = keys.with_columns(pl.col("file").fill_null(pl.col("file").drop_nulls().first().over("image")))
+    table, namings = _named(keys, side.images.columns, groups)
+    listed = ImageList(side.source.origin, table, namings, False, np.arange(len(keys)))
+    if keys.width == 1 and keys.dtypes[0].is_integer():
+        return listed
+    listed = _merged(listed, [namings[0].names, *(loosely(each.names) for each in namings[1:])])
+    if listed.table["image"].is_duplicated().any():  # One id stands for several files.
+        names = spelled(listed.table["image"]) + "/" + spelled(listed.namings[1].names).fill_null("")
+        listed = listed._replace(table=listed.table.with_columns(image=names))
+    return listed
+
+
+def _in_one_case(own: ImageList, others: Sequence[ImageList | None]) -> ImageList:
+    """a.jpg and a.JPG are one image, unless another input tells names apart by their letter case too."""
+
+    def minds_case(names: pl.Series) -> bool:
+        return names.dtype == pl.String and without_case(names).n_unique() < names.n_unique()
+
+    if own.is_declared or not minds_case(own.namings[0].names):
+        return own
+    if any(minds_case(naming.names) for other in others if other for naming in other.namings):
+        return own
+    return _merged(own, [without_case(naming.names) for naming in own.namings])
+
+
+def _merged(listed: ImageList, keys: Sequence[pl.Series]) -> ImageList:
+    """Make one row of those that agree in these keys."""
+    coded = Coded.of(pl.Series(first_rows(pl.DataFrame({str(place): key for place, key in enumerate(keys)}))))
+    return listed.take(coded.distinct)._replace(rows=coded.spread(np.arange(len(coded.distinct))).take(listed.rows))
+
+
+def _named(keys: pl.DataFrame, columns: Columns, groups: Sequence[str]) -> tuple[pl.DataFrame, list[Naming]]:
+    """Return `image`, with the columns that it is made of if they are several, and the namings."""
+    if "image" in columns:
+        mains: list[str] = [meaning for meaning in ("image", "file", "number") if meaning in columns]
+        used = [group for group in groups if group in columns]
+        paths = [sorted([*used, main], key=lambda part: part in _AFTER_THE_NAME) for main in mains]
+    else:  # The user has chosen the columns.
+        mains, paths = [list(columns)[-1]], [list(columns)]
+    names = {meaning: SOURCE_FILE if name == FILE else name for meaning, name in columns.items()}
+    namings = []
+    for main, parts in zip(mains, paths, strict=True):
+        is_name_beside_id = main == "image" and "number" in columns and keys[main].dtype == pl.String
+        is_file = is_name_beside_id or is_among(columns[main], FILE_NAMES)
+        own = tuple(names[part] for part in parts) if len(parts) > 1 else ()
+        namings.append(Naming("file name" if is_file else "id", _path(keys, parts), own))
+    shown = {names[part]: keys[part] for part in paths[0] if len(paths[0]) > 1 and names[part] != "image"}
+    return pl.DataFrame({"image": namings[0].names} | shown), namings
+
+
+def _path(keys: pl.DataFrame, parts: Sequence[str]) -> pl.Series:
+    if len(parts) == 1:
+        return as_shown(keys[parts[0]])
+    texts = pl.DataFrame([spelled(keys[part]) for part in parts])
+    return texts.select(pl.concat_str(pl.all(), separator="/", ignore_nulls=True)).to_series()
+
+
+def _from_own_list(side: Boxes, chosen: Sequence[str] | None) -> ImageList:
+    source = side.source
+    assert source.images is not None
+    table = listed_once(source.images, "image", "image", source.origin)
+    rows = positions(side.images.distinct["image"], table["image"])
+    if UNKNOWN in rows:
+        row = int(np.argmax(side.images.spread(rows) == UNKNOWN))
+        raise InputError(
+            f"{source.place(row)}: image {side.images.coded.at(row)!r} is not among the images of {source.origin} "
+            f"({listing(table['image'], 3)}). Add it to them, or remove its boxes."
+        )
+    # A VOC file's own name is surer than the file name inside it, so the id comes first.
+    namings = [Naming("file name" if source.format in _NAMED_BY_FILE else "id", table["image"])]
+    if "file" in table and not table["file"].dtype.is_nested() and table["file"].count():
+        namings.append(Naming("file name", table["file"]))
+    if chosen and (columns := chosen_columns(dataclasses.replace(source, images=table), chosen)):
+        namings = _named(pl.DataFrame({part: table[name] for part, name in columns.items()}), columns, [])[1]
+    return ImageList(source.origin, table, namings, True, rows)
+
+
+def _from_user(given: Source, chosen: Sequence[str] | None, groups: Sequence[str], references: ImageList) -> ImageList:
+    table, origin = given.boxes, given.origin
+    if not (chosen and (columns := chosen_columns(given, chosen))):
+        main = find_column(table, ("image", "image_id", "img_id", "id", *SPELLINGS["image"], "name"), origin)
+        columns = naming_columns(table, origin, main or require_column(table, "image", origin))
+    first = next(iter(columns.values()))
+    if table[first].dtype == pl.String and not is_total(references.table["image"]).any():
+        table = table.filter(~(totals := is_total(table[first])))
+        table = table.with_columns(as_integers(table[first])) if totals.any() else table
+
+    inspection = Inspection(dataclasses.replace(given, boxes=table))
+    keys = Keys.of(columns, image_values(inspection, columns))
+    inspection.close()
+    if "image" in columns and spelled(keys.distinct["image"]).str.contains("/", literal=True).any():
+        groups = []  # The names hold them already.
+    groups = [group for group in _ALL_GROUPS if group in (*groups, *_groups_that_count([keys]))]
+    shown, namings = _named(keys.distinct, columns, groups)
+
+    sizes = {side: (side, f"image_{side}", f"img_{side}", side[0]) for side in ("width", "height")}
+    metadata = table.drop(first) if shown.width == 1 else table.drop("image", strict=False)
+    for ours, spellings in {"file": FILE_NAMES, **sizes}.items():
+        if (name := find_column(metadata, spellings, origin)) and name not in shown:
+            metadata = metadata.rename({name: ours})
+    rows = pl.Series(_ROW, keys.rows())
+    table = listed_once(pl.DataFrame([shown["image"].gather(rows), rows, *metadata]), "image", "image", origin)
+    listed = ImageList(origin, shown, namings, True, np.arange(0)).take(table[_ROW])
+    return listed._replace(table=table.drop(_ROW))

@@ -1,0 +1,61 @@
+"""Rows that are no boxes: those that mark an image without any, and a spreadsheet's totals."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from boxscore.arrays import Flags, Floats
+from boxscore.formats.columns import SPELLINGS, find_column
+from boxscore.formats.source import LINE, ROW, Role, Source
+
+_TOTAL = r"(?i)^\s*(?:(?:grand|sub)[ -]?)?(?:totals?|sum):?\s*$"
+
+
+def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mapping[str, Floats]) -> Flags | None:
+    """Flag the rows with nothing of a box, as a left join leaves them, or with a box of all 0 or all -1.
+
+    A detection with a score above 0 is a detection, whatever its box. COCO and YOLO have no markers, and their
+    official tools count every row.
+    """
+    table, origin = source.boxes, source.origin
+    label, score, image = (find_column(table, SPELLINGS[name], origin) for name in ("label", "score", "image"))
+    has_blanks = any(table[name].has_nulls() for name in (box[0], label) if name)
+    if source.format in ("coco", "yolo") or not (has_blanks or corners["x2"].min(initial=1) <= 0):
+        return None
+
+    def blank(*names: str | None) -> Flags:
+        flags: Flags = np.logical_and.reduce([table[name].is_null().to_numpy() for name in names if name])
+        return flags
+
+    x1, y1, x2, y2 = (corners[name] for name in ("x1", "y1", "x2", "y2"))
+    is_marker: Flags = (x1 == y1) & (x2 == y2) & (x2 <= x1) & ((x1 == 0) | (x1 == -1))
+    if role == "detections" and score:
+        is_marker &= ~(table[score].cast(pl.Float64, strict=False) > 0).fill_null(False).to_numpy()
+    if source.format == "table":
+        is_marker |= blank(*box, label, score)
+        if image:
+            is_marker |= is_total(table[image]).to_numpy() & (blank(*box) | blank(label or box[0]))
+    return is_marker if is_marker.any() else None
+
+
+def is_total(names: pl.Series) -> pl.Series:
+    if names.dtype != pl.String:
+        return pl.repeat(False, len(names), eager=True)
+    return names.alias("").str.contains(_TOTAL).fill_null(False)
+
+
+def marked_images(markers: Source, column: str) -> Source:
+    """The markers that name an image in this column."""
+    names = markers.boxes[column]
+    return dataclasses.replace(markers, boxes=markers.boxes.filter(names.is_not_null() & ~is_total(names)))
+
+
+def without_rows(source: Source, unwanted: Flags) -> Source:
+    """The other rows, which remember their places in the input."""
+    table = source.boxes.with_row_index(ROW)
+    if LINE not in table.columns:
+        table = table.with_columns((pl.col(ROW) + int(source.row_name is not None)).alias(LINE))
+        source = dataclasses.replace(source, row_name=source.row_name or "row index")
+    return dataclasses.replace(source, boxes=table.filter(~unwanted))

@@ -1,0 +1,64 @@
+"""The record of how the two sides were read and joined."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boxscore.arrays import Integers
+from boxscore.tables.ids import UNKNOWN
+
+
+@dataclass(frozen=True)
+class SideReading:
+    format: str
+    box_format: str
+    units: str
+    origin: int = 0  # The number of the first pixel, which was taken off every corner.
+
+    def __str__(self) -> str:
+        return f"{self.format} ({self.box_format}, {self.units}{' counted from 1' if self.origin else ''})"
+
+
+@dataclass(frozen=True)
+class JoinReading:
+    """What images or classes were joined by, and how many have boxes on both sides or on one."""
+
+    by: str
+    both: int
+    references_only: int
+    detections_only: int
+    left_out: int = 0  # Those with boxes that `subset` left out.
+
+    @classmethod
+    def of(cls, by: str, references: Integers, detections: Integers, *, left_out: int = 0) -> Self:
+        """From the indices that each side's boxes use."""
+        true, found = (np.unique(side[side != UNKNOWN]) for side in (references, detections))
+        both = len(np.intersect1d(true, found, assume_unique=True))
+        return cls(by, both, len(true) - both, len(found) - both, int(left_out))
+
+    def __str__(self) -> str:
+        others = {
+            "with references only": self.references_only,
+            "with detections only": self.detections_only,
+            "left out": self.left_out,
+        }
+        counts = [f"{self.both:,} on both sides", *(f"{count:,} {words}" for words, count in others.items() if count)]
+        return f"by {self.by} ({', '.join(counts)})"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How each side was read, and how their images and classes were joined. As text, it is one line."""
+
+    references: SideReading
+    detections: SideReading
+    images: JoinReading
+    classes: JoinReading
+    images_are_listed: bool  # False where the images are just those that some box names.
+
+    def __str__(self) -> str:
+        return (
+            f"Read references as {self.references} and detections as {self.detections}; "
+            f"joined images {self.images} and classes {self.classes}."
+        )
