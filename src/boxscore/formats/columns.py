@@ -76,19 +76,19 @@ def holds_ids(name: str) -> bool:
     return plain(name) in _IDS
 
 
-def find_column(table: pl.DataFrame, spellings: Iterable[str], origin: str) -> str | None:
-    """Return the table's column under the first of these spellings that it has."""
-    names = table.columns
+def find_column(table: pl.DataFrame | Sequence[str], spellings: Iterable[str], origin: str) -> str | None:
+    """Return the table's column under the first of these spellings that it has. Its names alone will do."""
+    names = table.columns if isinstance(table, pl.DataFrame) else table
     plain_names = [plain(name) for name in names]
     for spelling in spellings:
         if spelling in names:
             return spelling
-        wanted = plain(spelling)
+        if (wanted := plain(spelling)) not in plain_names:
+            continue
         found = [name for name, plain_name in zip(names, plain_names, strict=True) if plain_name == wanted]
         if len(found) > 1:
             raise InputError(f"{origin}: the columns {listing(found)} could each be {spelling!r}. Keep one.")
-        if found:
-            return found[0]
+        return found[0]
     return None
 
 

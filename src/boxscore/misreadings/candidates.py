@@ -15,9 +15,9 @@ from boxscore.formats.files import POLYGONS, POSES
 from boxscore.formats.source import BoxFormat
 from boxscore.formats.text import as_integers
 from boxscore.misreadings import fitting
-from boxscore.misreadings.fitting import corners_of
+from boxscore.misreadings.fitting import corners_of, with_corners
 from boxscore.misreadings.sample import FAR_BETTER, Sample, most_confident, top
-from boxscore.tables.boxes import GEOMETRY, corners
+from boxscore.tables.boxes import corners
 from boxscore.tables.class_lists import are_numbers, has_names
 from boxscore.tables.classes import COCO_IDS, ClassJoin
 from boxscore.tables.ids import UNKNOWN, followed, positions
@@ -45,7 +45,8 @@ class Candidate(NamedTuple):
     instead: Sides
     least: int
     margin: float = FAR_BETTER
-    is_fitted: bool = False  # The boxes proposed it, so it gives way to a plain reading that does about as well.
+    is_fitted: bool = False  # It is the best of many, so it must do well, and gives way to a plain reading.
+    moves_boxes: bool = False  # `instead` has the same rows as `now`, with other corners.
     changes: dict[str, Any] | None = None  # For a dialect: the options under which it is taken unasked.
 
 
@@ -69,7 +70,7 @@ def _box_formats(sample: Sample) -> Iterator[Candidate]:
                 f"(--{name}-box-format {other})."
             )
             least = _SOME if is_swap else _FEW if other == "xyxy" else _MANY if used == "xyxy" else _SEVERAL
-            yield Candidate(message, now, (now[0], read) if side else (read, now[1]), least)
+            yield Candidate(message, now, (now[0], read) if side else (read, now[1]), least, moves_boxes=True)
 
 
 def _score_first(sample: Sample) -> Iterator[Candidate]:
@@ -98,7 +99,9 @@ def _resized_frames(sample: Sample) -> Iterator[Candidate]:
     )
     written = corners_of(detections) / _scale(sample, 1, detections)
     for low, high in fitting.from_resized_frames(references, detections, written, size):
-        yield Candidate(message, now, (references, _with_corners(detections, low, high)), _SOME, is_fitted=True)
+        yield Candidate(
+            message, now, (references, with_corners(detections, low, high)), _SOME, is_fitted=True, moves_boxes=True
+        )
 
 
 def _poses(sample: Sample) -> Iterator[Candidate]:
@@ -112,7 +115,7 @@ def _poses(sample: Sample) -> Iterator[Candidate]:
             centre, size = boxes.drop("is_outline")[now[side]["row"]].to_numpy().T.reshape(2, 2, -1) * _scale(
                 sample, side, now[side]
             )
-            as_poses[side] = _with_corners(now[side], centre - size / 2, centre + size / 2)
+            as_poses[side] = with_corners(now[side], centre - size / 2, centre + size / 2)
     # Two sides that are misread alike still fit each other, so there the lines themselves must tell.
     are_outlines = all(boxes is not None and boxes["is_outline"].all() for boxes in lines)
     for sides in (chosen for count in ((1,) if are_outlines else (2, 1)) for chosen in combinations(doubtful, count)):
@@ -214,10 +217,12 @@ def _image_numberings(sample: Sample) -> Iterator[Candidate]:
             f"images differently, as if the detections' image ids {words}. Give each image one id on both sides."
         )
         now, instead = _on_images(sample, move)
-        yield Candidate(message, now, instead, _SOME)
+        yield Candidate(message, now, instead, _SOME, is_fitted=True)
         if words.endswith("by one"):  # Two slips together hide each other.
             for each in (*_box_formats(moved := sample.with_boxes(*instead)), *_resized_frames(moved)):
-                yield Candidate(f"{message} The boxes seem misread too.", now, each.instead, _SEVERAL, is_fitted=True)
+                yield each._replace(
+                    message=f"{message} The boxes seem misread too.", now=now, least=_SEVERAL, is_fitted=True
+                )
 
 
 def _other_images(sample: Sample) -> Iterator[Candidate]:
@@ -272,11 +277,7 @@ def _reread(
 ) -> pl.DataFrame | None:
     """None if a box would be inside out."""
     low, high, size = np.array(corners(written[0], written[1], box_format)) * _scale(sample, side, boxes)
-    return None if (size < 0).any() else _with_corners(boxes, low, high)
-
-
-def _with_corners(boxes: pl.DataFrame, low: Floats, high: Floats) -> pl.DataFrame:
-    return boxes.with_columns(**dict(zip(GEOMETRY, (*low, *high, (high - low).prod(axis=0)), strict=True)))
+    return None if (size < 0).any() else with_corners(boxes, low, high)
 
 
 def _with_classes(sample: Sample, other: ClassJoin) -> tuple[Sides, Sides]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from boxscore.arrays import Floats
 from boxscore.misreadings.sample import best_pairs, close_pairs
+from boxscore.tables.boxes import GEOMETRY
 
 _KEYS = ("image_index", "class_index")
 _STEP = 0.03  # Scales that differ by less than this share agree.
@@ -72,6 +73,20 @@ def _from_padded_frame(true: Floats, seen: Floats, found: Floats) -> list[Floats
     )
 
 
+def without_bias(references: pl.DataFrame, detections: pl.DataFrame, pairs: pl.DataFrame) -> Floats:
+    """The detections' corners if the model merely draws all boxes to one side, or too large, as in these pairs."""
+    found, true = corners_of(detections), corners_of(references[pairs["reference"]])
+    seen = found[..., pairs["detection"].to_numpy()]
+    offset = np.median(seen.mean(axis=0) - true.mean(axis=0), axis=1, keepdims=True)
+    growth = np.median((seen[1] - seen[0] + 1e-9) / (true[1] - true[0] + 1e-9), axis=1, keepdims=True)
+    centre, size = found.mean(axis=0) - offset, (found[1] - found[0]) / growth
+    return np.array([centre - size / 2, centre + size / 2])
+
+
+def with_corners(boxes: pl.DataFrame, low: Floats, high: Floats) -> pl.DataFrame:
+    return boxes.with_columns(**dict(zip(GEOMETRY, (*low, *high, (high - low).prod(axis=0)), strict=True)))
+
+
 def probes(detections: pl.DataFrame) -> pl.DataFrame:
     """The top detections of a few images that have several. One box alone fits some image by chance."""
     counts = detections.group_by("image_index").len().filter(pl.col("len") > 1)
@@ -113,6 +128,6 @@ def classes_that_fit(references: pl.DataFrame, detections: pl.DataFrame) -> dict
     one_to_one = commonest.unique("found", keep="first", maintain_order=True).unique(
         "true", keep="first", maintain_order=True
     )
-    moved = one_to_one.filter(pl.col("found") != pl.col("true"))
+    moved = one_to_one.filter(pl.col("found") != pl.col("true"), pl.col("len") >= 3)
     is_clear = len(moved) > 1 and moved["len"].sum() >= 0.6 * len(pairs)
     return dict(moved.select("found", "true").iter_rows()) if is_clear else {}

@@ -3,12 +3,13 @@
 import dataclasses
 
 import numpy as np
+import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.matching import Matcher
 from boxscore.misreadings.candidates import CANDIDATES, Candidate
 from boxscore.misreadings.contradictions import refuse_contradictions
-from boxscore.misreadings.fitting import corners_of
+from boxscore.misreadings.fitting import corners_of, with_corners, without_bias
 from boxscore.misreadings.sample import ReferencesOf, Sample, best_pairs, quality
 from boxscore.tables import Options
 from boxscore.tables.build import Built
@@ -50,12 +51,24 @@ def _best_candidate(sample: Sample) -> Candidate | None:
 
 def _gain(candidate: Candidate) -> float | None:
     """How much better it fits than the present reading, or None if the boxes do not bear it out."""
-    found = best_pairs(*candidate.instead)["iou"].to_numpy()
-    # A tenth of the boxes must match: among thousands, a bad model gets a few right under any reading.
-    if candidate.least and len(found) < max(candidate.least, min(map(len, candidate.now)) / 10):
+    pairs = best_pairs(*candidate.instead)
+    instead, boxes = quality(pairs["iou"].to_numpy()), min(map(len, candidate.now))
+    # A bad model gets a few boxes right under any reading, and more under the best of many.
+    if candidate.least and (
+        len(pairs) < max(candidate.least, boxes / 10) or (candidate.is_fitted and instead < boxes / 4)
+    ):
         return None
-    now, instead = quality(best_pairs(*candidate.now)["iou"].to_numpy()), quality(found)
-    return (instead - now) * (0.7 if candidate.is_fitted else 1) if instead >= candidate.margin * now else None
+    if instead < candidate.margin * (now := _fit(*candidate.now)):
+        return None
+    if candidate.moves_boxes:  # It must also explain the boxes as well as a model's steady bias does.
+        unbiased = with_corners(candidate.instead[1], *without_bias(*candidate.now, pairs))
+        if instead < 0.95 * _fit(candidate.now[0], unbiased):
+            return None
+    return (instead - now) * (0.7 if candidate.is_fitted else 1)
+
+
+def _fit(references: pl.DataFrame, detections: pl.DataFrame) -> float:
+    return quality(best_pairs(references, detections)["iou"].to_numpy())
 
 
 def _other_origin(sample: Sample) -> int | None:

@@ -46,7 +46,7 @@ class ClassJoin(NamedTuple):
     classes: pl.DataFrame  # `label`, `id` and any metadata. A class that only the detections have is among them.
     places: tuple[Integers, Integers]  # For each side's distinct keys.
     by: str
-    strays: int  # How many of the detections' classes the references neither have nor list.
+    strays: int  # How many of the detections' classes the references' list lacks. 0 if they have no list.
     dialects: list[Dialect]
 
 
@@ -107,7 +107,11 @@ def join_classes(references: Boxes, detections: Boxes, options: Options, mention
         classes, moved, places[is_new] = _extended(classes, best.shown.filter(is_new), keep_order=known.is_declared)
         own, places[~is_new] = moved.take(own), moved.take(places[~is_new])
     return ClassJoin(
-        _with_metadata(_told_apart(classes), options.classes), (own, places), best.by, best.strays, dialects
+        _with_metadata(_told_apart(classes), options.classes),
+        (own, places),
+        best.by,
+        best.strays if known.is_declared else 0,
+        dialects,
     )
 
 
@@ -198,7 +202,9 @@ def _readings(
 
 
 def _has_digits_as_names(classes: pl.DataFrame) -> bool:
-    return not classes["label"].equals(classes["id"]) and spelled(classes["label"]).str.contains("^[0-9]+$").any()
+    return not classes["label"].equals(classes["id"]) and any(
+        str(name).isdigit() for name in classes["label"].to_list()
+    )
 
 
 def _renumbered(ids: pl.Series, options: Options, origin: str) -> tuple[pl.Series, str]:
@@ -246,6 +252,8 @@ def _by_name(
 
 def _refuse_unrelated(found: _Found, classes: pl.DataFrame, origin: str) -> None:
     """Names against ids, in all rows or in some."""
+    if found.shown.dtype.is_integer() and classes["id"].dtype.is_integer():
+        return
     new = found.shown.filter(found.places == UNKNOWN)
     is_number = [set(spelled(each).str.contains("^-?[0-9]+$")) for each in (new, classes["id"], classes["label"])]
     if len(new) == len(found.shown) and len(classes) and is_number[0] not in is_number[1:]:

@@ -5,6 +5,7 @@ leaves more, nothing is guessed: the doubt is handed back, for the caller to ref
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 
 from boxscore.arrays import Flags, Integers
 from boxscore.formats.pictures import PICTURE_SUFFIXES
-from boxscore.tables.ids import UNKNOWN, codes_of, spelled
+from boxscore.tables.ids import UNKNOWN, exact_codes, spelled
 
 _ENDING = r"\.(?:{})".format("|".join([*(suffix[1:] for suffix in PICTURE_SUFFIXES), "mp4", "avi", "mov", "mkv"]))
 # Label Studio puts eight hex digits before a name, and Roboflow its ending and a hash after it.
@@ -61,10 +62,12 @@ class Pairing:
                 break
 
     def _forms(self, wanted: pl.Series, known: pl.Series) -> Iterator[Form]:
-        yield "nothing", wanted, known
-        if wanted.dtype.is_integer() and known.dtype.is_integer():
+        if wanted.dtype == known.dtype and known.dtype.is_integer():
+            yield "nothing", wanted, known
             return
-        wanted, known = without_case(wanted), without_case(known)
+        wanted, known = spelled(wanted), spelled(known)
+        yield "nothing", wanted, known
+        wanted, known = _without_case(wanted), _without_case(known)
         yield "letter case", wanted, known
         # The labels of x.webp.jpg are in x.webp.txt, so one side may lack just one of two endings.
         if wanted.str.contains(f"{_ENDING}{_ENDING}$").any() or known.str.contains(f"{_ENDING}{_ENDING}$").any():
@@ -78,14 +81,13 @@ class Pairing:
         if known.str.contains(_ADDED_BY_EXPORT).any():
             variants.append(("what an export added", loose[0], _loose(known.str.replace(_ADDED_BY_EXPORT, "$1$2"))))
         yield from variants
-        depths = [int(names.str.count_matches("/", literal=True).fill_null(0).to_numpy().max()) for names in loose]
-        if not any(depths):
-            return
-        # Ultralytics saves the predictions for a/1.jpg as a_1.txt.
-        yield "folders", loose[0].str.replace_all("/", "_"), loose[1].str.replace_all("/", "_")
-        for _, ours, theirs in variants:  # One path is the end of the other.
-            for depth in range(max(depths), 0, -1):
-                if depth <= depths[0]:
+        folders = [names.str.count_matches("/", literal=True).drop_nulls().to_numpy() for names in loose]
+        depths = [int(counts.max(initial=0)) for counts in folders]
+        if any((counts != max(depths)).any() for counts in folders):
+            # Ultralytics saves the predictions for a/1.jpg as a_1.txt.
+            yield "folders", loose[0].str.replace_all("/", "_"), loose[1].str.replace_all("/", "_")
+            for (_, ours, theirs), depth in product(variants, range(max(depths), 0, -1)):
+                if depth <= depths[0]:  # One path is the end of the other.
                     yield "folders", last_parts(ours, depth), theirs
                 if depth <= depths[1]:
                     yield "folders", ours, last_parts(theirs, depth)
@@ -110,7 +112,7 @@ class Pairing:
 
     def _pair(self, difference: str, wanted: pl.Series, known: pl.Series) -> None:
         """Group the names that are equal in this form, and settle each group."""
-        ours, theirs = codes_of(wanted, known)
+        ours, theirs = exact_codes(wanted, known)
         groups = int(max(ours.max(), theirs.max())) + 1
 
         def count(codes: Integers, chosen: Flags) -> Integers:
@@ -137,11 +139,20 @@ class Pairing:
 
 def without_case(names: pl.Series) -> pl.Series:
     """Names as Windows compares them."""
-    return spelled(names).str.to_lowercase().str.replace_all("\\", "/", literal=True).str.strip_prefix("./")
+    return _without_case(spelled(names))
+
+
+def _without_case(names: pl.Series) -> pl.Series:
+    return names.str.to_lowercase().str.replace_all("\\", "/", literal=True).str.strip_prefix("./")
 
 
 def loosely(names: pl.Series) -> pl.Series:
     return _loose(without_case(names))
+
+
+def stem_numbers(names: pl.Series) -> pl.Series:
+    """The number that each file is named by, or null."""
+    return names.cast(pl.String).str.extract(r"(?:^|[/\\])([0-9]+)(?:\.[^/\\]*)?$").cast(pl.Int64, strict=False)
 
 
 def last_parts(paths: pl.Series, count: int) -> pl.Series:

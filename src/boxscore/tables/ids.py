@@ -109,6 +109,11 @@ def codes_of(wanted: pl.Series, known: pl.Series) -> tuple[Integers, Integers]:
     """Return small integers for two lists of ids, which are equal where the ids are. A null equals nothing."""
     if not (wanted.dtype == known.dtype and known.dtype.is_integer()):
         wanted, known = spelled(wanted), spelled(known)
+    return exact_codes(wanted, known)
+
+
+def exact_codes(wanted: pl.Series, known: pl.Series) -> tuple[Integers, Integers]:
+    """Like `codes_of`, for ids that are spelled already."""
     both = known.alias("id").append(wanted)
     if both.has_nulls():
         codes = np.where(both.is_null().to_numpy(), np.arange(len(both)), first_rows(both.to_frame()))

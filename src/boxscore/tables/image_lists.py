@@ -50,8 +50,8 @@ class ImageList(NamedTuple):
     is_declared: bool  # Its rows are different images. In a table of boxes, two may be spellings of one.
     rows: Integers  # For each distinct key of the side's boxes, its row here.
 
-    def take(self, rows: pl.Series) -> "ImageList":
-        namings = [naming._replace(names=naming.names.gather(rows)) for naming in self.namings]
+    def take(self, rows: Integers | pl.Series) -> "ImageList":
+        namings = [naming._replace(names=naming.names[rows]) for naming in self.namings]
         return self._replace(table=self.table[rows], namings=namings)
 
 
@@ -123,7 +123,7 @@ def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:
         keys = keys.with_columns(pl.col("file").fill_null(pl.col("file").drop_nulls().first().over("image")))
     table, namings = _named(keys, side.images.columns, groups)
     listed = ImageList(side.source.origin, table, namings, False, np.arange(len(keys)))
-    if keys.width == 1 and keys.dtypes[0].is_integer():
+    if keys.width == 1 and table["image"].equals(keys[:, 0]):  # They were distinct, and still are.
         return listed
     listed = _merged(listed, [namings[0].names, *(loosely(each.names) for each in namings[1:])])
     if listed.table["image"].is_duplicated().any():  # One id stands for several files.

@@ -10,7 +10,7 @@ from boxscore.arrays import Flags, Integers, flagged
 from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.file_names import Pairing, last_parts, loosely
+from boxscore.tables.file_names import Pairing, last_parts, loosely, stem_numbers
 from boxscore.tables.ids import UNKNOWN, codes_of, followed, named_alike, pick, positions, rising_order, spelled
 from boxscore.tables.image_lists import ImageList, Naming, as_option, image_lists
 from boxscore.tables.options import Options
@@ -85,11 +85,11 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
     if is_unknown.any() and not options.subset:
         refusal = _about_unlisted(detections, found, is_unknown, true, given) if is_listed else None
         places[is_unknown] = len(known.table) + np.arange(np.count_nonzero(is_unknown))
-        known = known._replace(table=_extended(known.table, found.take(pl.Series(np.flatnonzero(is_unknown)))))
+        known = known._replace(table=_extended(known.table, found.take(np.flatnonzero(is_unknown))))
     is_new = np.arange(len(known.table)) >= len(is_kept)
 
     kept = np.flatnonzero(np.append(is_kept, is_new[len(is_kept) :]))
-    rows = kept.take(rising_order(known.table["image"].gather(kept)).to_numpy())
+    rows = kept.take(rising_order(known.table[kept]["image"]).to_numpy())
     index = np.full(len(known.table), UNKNOWN)
     index[rows] = np.arange(len(rows))
     ours, theirs = index.take(true.rows), followed(places, index)
@@ -114,9 +114,15 @@ def _matches(wanted: ImageList, known: ImageList, known_apart: Flags | None = No
     pairs = [(ours, theirs) for ours in wanted.namings for theirs in known.namings]
     by_name: list[_Match] = []
     others: list[_Match] = []
-    # File names first. Then text with text and numbers with numbers: 7 is sooner an id than the file 7.jpg.
-    for ours, theirs in sorted(pairs, key=lambda pair: (not _are_files(*pair), len({*map(_is_numeric, pair)}))):
+    for ours, theirs in sorted(pairs, key=_preference) if len(pairs) > 1 else pairs:
         settled = None
+        if (
+            ours.names.dtype.is_integer()
+            and others
+            and others[0].found == len(wanted.table)
+            and not _are_files(ours, theirs)
+        ):
+            theirs = theirs._replace(names=stem_numbers(theirs.names))  # Only as a rival, so a quick look will do.
         if _are_files(ours, theirs) and by_id is not None:
             settled = _where_both_agree(by_id, ours.names, theirs.names)
         pairing = Pairing(ours.names, theirs.names, are_apart, settled, bool(ours.columns and theirs.columns))
@@ -135,8 +141,10 @@ def _are_files(ours: Naming, theirs: Naming) -> bool:
     return ours.kind == theirs.kind == "file name"
 
 
-def _is_numeric(naming: Naming) -> bool:
-    return as_integers(naming.names).dtype.is_integer()
+def _preference(pair: tuple[Naming, Naming]) -> tuple[bool, bool]:
+    """File names first. Then text with text and numbers with numbers: 7 is sooner an id than the file 7.jpg."""
+    ours, theirs = (as_integers(naming.names).dtype.is_integer() for naming in pair)
+    return not _are_files(*pair), ours != theirs
 
 
 def _ids_that_agree(wanted: ImageList, known: ImageList) -> Integers | None:
@@ -158,9 +166,11 @@ def _settled(match: _Match, wanted: ImageList, known: ImageList) -> Integers:
     """Return the match's places, unless they rest on a guess."""
     ours, theirs = match.wanted.names, match.known.names
     if doubt := match.pairing.doubt:
-        names = f"{listing(ours.gather(doubt.wanted), 3)} of {wanted.origin}"
-        names += f" and {listing(theirs.gather(doubt.known), 3)} of {known.origin}"
-        differ = "have one name" if doubt.difference == "nothing" else f"differ only in {doubt.difference}"
+        names = f"{listing(ours.gather(doubt.wanted).unique(maintain_order=True), 3)} of {wanted.origin}"
+        names += f" and {listing(theirs.gather(doubt.known).unique(maintain_order=True), 3)} of {known.origin}"
+        differ = (
+            "stand for more than one image" if doubt.difference == "nothing" else f"differ only in {doubt.difference}"
+        )
         advice = "Spell each image one way, and name its folder on both sides where that tells images apart."
         advice = _about_columns(match.wanted, match.known) or advice
         raise InputError(f"Cannot tell which image is which: {names} {differ}. {advice}")
@@ -216,7 +226,7 @@ def _with_users_list(
     matched = next(place for place, naming in enumerate(true.namings) if naming is match.known)
     namings[matched] = match.known._replace(names=_either(namings[matched].names, pick(match.wanted.names, listed)))
     namings += [naming._replace(names=pick(naming.names, listed)) for naming in given.namings]
-    table = _extended(true.table, given.take(pl.Series(added))).to_dict()
+    table = _extended(true.table, given.take(added)).to_dict()
     for column in given.table:
         if column.name in SIZES and column.name in table:
             table[column.name] = _either(pick(column, listed), table[column.name])

@@ -92,13 +92,13 @@ def image_columns(source: Source, role: Role, chosen: Sequence[str] | None) -> C
 
 def naming_columns(table: pl.DataFrame, origin: str, main: str) -> Columns:
     """The main column, and whichever others may tell two images apart."""
-    others = _simple_columns(table, main)
+    others = list(_simple_columns(table, main))
     found = {"image": main}
     for meaning, spellings in (("file", FILE_NAMES), ("number", IMAGE_IDS), ("frame", FRAMES)):
         is_new = meaning == "number" or not is_among(main, spellings)
         if is_new and (name := find_column(others, spellings, origin)):
             found[meaning] = name
-    for name in others.columns:
+    for name in others:
         if group := _GROUP.fullmatch(plain(name)):
             found.setdefault(str(group.lastgroup), name)
     return found
@@ -137,11 +137,10 @@ def class_columns(source: Source, are_optional: bool) -> Columns:
         return {}
     others = _simple_columns(table, main := require_column(table, "label", origin))
     texts, numbers = (
-        pl.DataFrame([each.clear() for each in others if each.dtype.is_numeric() == is_numeric])
-        for is_numeric in (False, True)
+        [name for name, kind in others.items() if kind.is_numeric() == wanted] for wanted in (False, True)
     )
     names = find_column(texts, (*CLASS_NAMES, "source_label", "name"), origin)
-    names = find_column(others, ("label_name", "class_name", "category_name"), origin) or names
+    names = find_column(list(others), ("label_name", "class_name", "category_name"), origin) or names
     ids = find_column(numbers, (*CLASS_IDS, "class", "cls", "category"), origin)
     return {meaning: name for meaning, name in (("label", main), ("name", names), ("id", ids)) if name}
 
@@ -150,8 +149,8 @@ def is_among(name: str, spellings: Sequence[str]) -> bool:
     return plain(name) in map(plain, spellings)
 
 
-def _simple_columns(table: pl.DataFrame, but: str) -> pl.DataFrame:
-    """Without rows: the other columns that can hold an id or a name."""
+def _simple_columns(table: pl.DataFrame, but: str) -> dict[str, pl.DataType]:
+    """The other columns that can hold an id or a name."""
     unfit = (pl.Object, pl.Binary, pl.Boolean, pl.Null)
-    schema = table.schema.items()
-    return pl.DataFrame(schema={n: t for n, t in schema if n != but and not t.is_nested() and t not in unfit})
+    columns = zip(table.columns, table.dtypes, strict=True)
+    return {name: kind for name, kind in columns if name != but and not kind.is_nested() and type(kind) not in unfit}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats
+from boxscore.arrays import Flags, Floats, flagged
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import LINE, ROW, Role, Source
 
@@ -19,25 +19,24 @@ def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mappin
     A detection with a score above 0 is a detection, whatever its box. COCO and YOLO have no markers, and their
     official tools count every row.
     """
+    if source.format in ("coco", "yolo"):
+        return None
     table, origin = source.boxes, source.origin
     label, score, image = (find_column(table, SPELLINGS[name], origin) for name in ("label", "score", "image"))
-    has_blanks = any(table[name].has_nulls() for name in (box[0], label) if name)
-    if source.format in ("coco", "yolo") or not (has_blanks or corners["x2"].min(initial=1) <= 0):
-        return None
+    rows = np.flatnonzero(corners["x2"] <= 0)
+    x1, y1, x2, y2 = (corners[name].take(rows) for name in ("x1", "y1", "x2", "y2"))
+    rows = rows[(x1 == y1) & (x2 == y2) & (x2 <= x1) & ((x1 == 0) | (x1 == -1))]
+    if len(rows) and role == "detections" and score:
+        rows = rows[~(table[score].gather(rows).cast(pl.Float64, strict=False) > 0).fill_null(False).to_numpy()]
 
     def blank(*names: str | None) -> Flags:
         flags: Flags = np.logical_and.reduce([table[name].is_null().to_numpy() for name in names if name])
         return flags
 
-    x1, y1, x2, y2 = (corners[name] for name in ("x1", "y1", "x2", "y2"))
-    is_marker: Flags = (x1 == y1) & (x2 == y2) & (x2 <= x1) & ((x1 == 0) | (x1 == -1))
-    if role == "detections" and score:
-        is_marker &= ~(table[score].cast(pl.Float64, strict=False) > 0).fill_null(False).to_numpy()
-    if source.format == "table":
-        is_marker |= blank(*box, label, score)
-        if image:
-            is_marker |= is_total(table[image]).to_numpy() & (blank(*box) | blank(label or box[0]))
-    return is_marker if is_marker.any() else None
+    if source.format == "table" and any(table[name].has_nulls() for name in (box[0], label) if name):
+        totals = is_total(table[image]).to_numpy() & (blank(*box) | blank(label or box[0])) if image else False
+        rows = np.append(rows, np.flatnonzero(blank(*box, label, score) | totals))
+    return flagged(rows, len(table)) if len(rows) else None
 
 
 def is_total(names: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, flagged
 from boxscore.tables.ids import UNKNOWN
 
 
@@ -33,9 +33,13 @@ class JoinReading:
     @classmethod
     def of(cls, by: str, references: Integers, detections: Integers, *, left_out: int = 0) -> Self:
         """From the indices that each side's boxes use."""
-        true, found = (np.unique(side[side != UNKNOWN]) for side in (references, detections))
-        both = len(np.intersect1d(true, found, assume_unique=True))
-        return cls(by, both, len(true) - both, len(found) - both, int(left_out))
+        true, found = (side[side != UNKNOWN] for side in (references, detections))
+        size = int(max(true.max(initial=0), found.max(initial=0))) + 1
+        in_true, in_found = flagged(true, size), flagged(found, size)
+        both, references_only, detections_only = (
+            int(np.count_nonzero(flags)) for flags in (in_true & in_found, in_true & ~in_found, in_found & ~in_true)
+        )
+        return cls(by, both, references_only, detections_only, left_out)
 
     def __str__(self) -> str:
         others = {
