@@ -124,3 +124,69 @@ def test_scores_of_mixed_precision_keep_their_threshold():
     gathered, (predictions, (target,)) = bs.Accumulator(), one_image()
     gathered.update([*predictions, predictions[0] | {"scores": [0.7]}], [target, target | {"image_id": 5}])
     assert gathered.result().counts(0.7).collect()["tp"].item() == 2
+
+
+def epoch(shift, named=True):
+    boxes = [np.array([[10.0 * image, 0, 10 * image + 50, 50]]) for image in range(3)]
+    predictions = [{"boxes": own + shift, "scores": [0.9], "labels": [1]} for own in boxes]
+    return predictions, [
+        {"boxes": own, "labels": [1]} | ({"image_id": n} if named else {}) for n, own in enumerate(boxes)
+    ]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_forgotten_reset_is_refused(named):
+    gathered = bs.Accumulator()
+    gathered.update(*epoch(0.5, named))
+    gathered.result()
+    with pytest.raises(bs.InputError, match=r"Call reset\(\)"):
+        gathered.update(*epoch(0, named)) or gathered.result()
+    gathered.reset()
+    gathered.update(*epoch(0, named))
+    assert gathered.result().metrics["AP"] == 1
+
+
+def test_tiles_under_one_id_are_refused_on_one_rank_or_two():
+    first, second = bs.Accumulator(), bs.Accumulator()
+    other_tile = one_image(boxes=np.array([[50, 50, 60, 60]]))
+    first.update(*one_image())
+    second.update(*other_tile)
+    for repeat in (lambda: first.update(*other_tile), lambda: first.merge(second)):
+        with pytest.raises(bs.InputError, match="tiles"):
+            repeat()
+
+
+def test_a_samplers_repeat_may_differ_a_little_but_only_pads_the_ranks():
+    ranks = [bs.Accumulator() for _ in range(3)]
+    ranks[0].update(*epoch(0))
+    ranks[1].update(*(side[:1] for side in epoch(0.3)))
+    ranks[2].update(*epoch(0.3))
+    assert len(ranks[0].merge(ranks[1])) == 3
+    with pytest.raises(bs.InputError, match="different predictions"):
+        ranks[0].merge(ranks[2])
+
+
+def test_a_misspelt_option_is_refused_at_once():
+    with pytest.raises(bs.InputError, match=r"no option 'max_detection'\. Did you mean 'max_detections'"):
+        bs.Accumulator(max_detection=300)
+
+
+def test_only_a_box_format_that_was_not_set_is_questioned():
+    true = np.array([[100.0 * n, 50 * n, 100 * n + 40, 50 * n + 60] for n in range(1, 9)])
+    inputs = (
+        [{"boxes": true[:, [1, 0, 3, 2]], "scores": np.ones(8), "labels": [1] * 8}],
+        [{"boxes": true, "labels": [1] * 8}],
+    )
+    unset, chosen = bs.Accumulator(), bs.Accumulator(box_format="xyxy")
+    for gathered in (unset, chosen):
+        gathered.update(*inputs)
+    assert chosen.result().metrics["AP"] == 0
+    with pytest.raises(bs.InputError, match="yxyx"):
+        unset.result()
+
+
+def test_class_agnostic_needs_no_labels():
+    gathered, (prediction,), (target,) = bs.Accumulator(class_agnostic=True), *one_image()
+    del prediction["labels"], target["labels"]
+    gathered.update([prediction], [target])
+    assert gathered.result().metrics["AP"] == 1

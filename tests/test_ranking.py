@@ -182,3 +182,12 @@ def test_bad_input(run, qrels, cause, tmp_path):
 def test_bad_options(options):
     with pytest.raises(bs.InputError):
         bs.ranking.average_precision(samples(7), **options)
+
+
+def test_a_ranking_with_no_document_in_common_with_its_judgements():
+    judgements = pl.DataFrame({"query": "q", "document": [f"DOC-{number}" for number in range(6)], "relevant": 1})
+    run = pl.DataFrame({"query": "q", "document": range(6), "score": 0.5})
+    with pytest.raises(bs.InputError, match="No document of"):
+        bs.ranking.average_precision(run, judgements=judgements)
+    one_miss = run.head(1).with_columns(document=pl.lit("DOC-9"))
+    assert bs.ranking.average_precision(one_miss, judgements=judgements).collect()["ap"].item() == 0

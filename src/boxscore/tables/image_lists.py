@@ -126,10 +126,10 @@ def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:
     if keys.width == 1 and table["image"].equals(keys[:, 0]):  # They were distinct, and still are.
         return listed
     listed = _merged(listed, [namings[0].names, *(loosely(each.names) for each in namings[1:])])
-    if listed.table["image"].is_duplicated().any():  # One id stands for several files.
-        names = spelled(listed.table["image"]) + "/" + spelled(listed.namings[1].names).fill_null("")
-        listed = listed._replace(table=listed.table.with_columns(image=names))
-    return listed
+    if not listed.table["image"].is_duplicated().any():
+        return listed._replace(is_declared=len(namings) > 1)  # An id for each file name sets them apart.
+    names = spelled(listed.table["image"]) + "/" + spelled(listed.namings[1].names).fill_null("")
+    return listed._replace(table=listed.table.with_columns(image=names))
 
 
 def _in_one_case(own: ImageList, others: Sequence[ImageList | None]) -> ImageList:
