@@ -29,12 +29,13 @@ FORMATS = {
 def boxscore(name, folder, path):
     """Reading, and the checks that `evaluate` would go on to make."""
     from boxscore import read_detections, read_references
+    from boxscore.tables import Options, Side
     from boxscore.tables.boxes import check_boxes
 
     side = FORMATS[name][1]
     read = read_references if side == "references" else read_detections
     columns = "label,x1,y1,x2,y2" if name == "text" else None
-    return lambda: len(check_boxes(read(path, columns=columns), side, "xywh", None).values["x1"])
+    return lambda: len(check_boxes(read(path, columns=columns), side, Options(lists=Side("xywh"))).values["x1"])
 
 
 def hotcoco(name, folder, path):

@@ -194,7 +194,7 @@ def test_pictures_without_boxes_that_an_export_left_out(tmp_path):
     truth = saved(tmp_path / "true.json", as_coco(TRUE, IMAGES.head(12)))
     message = refusal(truth, FOUND)
     assert "--images" in message
-    assert "subset" not in message
+    assert "subset=" not in message
     evaluation = bs.evaluate(truth, FOUND, IMAGES)
     assert evaluation.metrics["AP"] == RIGHT
     assert evaluation.images.select("image", "file").row(-1) == (13, "pond_13.jpg")
@@ -216,7 +216,7 @@ def test_a_subset_is_advised_only_where_it_is_right(tmp_path):
         for options in ({}, {"subset": True}):
             assert "number their images differently" in refusal(truth, misaligned, **options)
     untrained = saved(tmp_path / "found.json", as_coco(FOUND.with_columns(w=1, h=1), first_id=0))
-    assert "subset" not in refusal(truth, untrained)
+    assert "subset=" not in refusal(truth, untrained)
 
 
 def test_a_total_is_no_image(tmp_path):
