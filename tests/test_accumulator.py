@@ -190,3 +190,15 @@ def test_class_agnostic_needs_no_labels():
     del prediction["labels"], target["labels"]
     gathered.update([prediction], [target])
     assert gathered.result().metrics["AP"] == 1
+
+
+def test_a_prediction_of_another_image():
+    with pytest.raises(bs.InputError, match="is of image 5, and its target of 4"):
+        bs.Accumulator().update(*one_image(image_id=5))
+
+
+@pytest.mark.parametrize("angle", [{"angles": [0.7]}, {"angle": np.array([[0.7]])}])
+def test_an_angle_beside_the_boxes(angle):
+    (gathered := bs.Accumulator()).update(*one_image(**angle))
+    with pytest.raises(bs.InputError, match="rotated"):
+        gathered.result()

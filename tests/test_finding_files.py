@@ -77,7 +77,7 @@ def test_the_pattern_that_a_refusal_gives_for_sub_folders_finds_everything(tmp_p
     assert ap(refusal(labels, FOUND).rpartition(": ")[2], FOUND, images, classes=CLASSES) == RIGHT
 
 
-@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("gzip", gzip), ("bz2", bz2), ("xz", lzma)])
 def test_a_compressed_part(ending, module, tmp_path):
     saved(tmp_path / "a.csv", FOUND[:20])
     (part := tmp_path / f"b.csv.{ending}").write_bytes(module.compress(FOUND[20:].write_csv().encode()))

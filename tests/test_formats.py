@@ -295,3 +295,10 @@ def test_a_licence_is_passed_over_but_not_an_image_named_like_one(tmp_path):
         ap(yard.yolo(tmp_path / "true", renamed(REFERENCES)), yard.yolo(tmp_path / "found", renamed(DETECTIONS)))
         == RIGHT
     )
+
+
+def test_a_name_inside_a_voc_file_does_not_win_by_finding_more(tmp_path):
+    for number, path in enumerate(sorted(yard.voc(tmp_path, REFERENCES).iterdir())):
+        path.write_text(path.read_text().replace(f"{path.stem}.jpg", f"{yard.IMAGES[number - 1]}.jpg"))
+    (tmp_path / "pen_4.xml").rename(tmp_path / "pen_5.xml")
+    assert "'pen_4' is not among the images" in refusal(tmp_path, table(DETECTIONS))

@@ -116,3 +116,20 @@ def test_class_agnostic_needs_no_classes(part_size, tmp_path):
         for found in (FOUND.drop("label"), FOUND.with_columns(label=CLASS_ID)):
             paths = saved(tmp_path / "true.parquet", true), saved(tmp_path / "found.parquet", found)
             assert ap(*paths, class_agnostic=True, part_size=part_size) == right
+
+
+def test_synonyms_under_one_id(tmp_path):
+    truth = saved(tmp_path / "true.json", as_coco(TRUE, IMAGES))
+    found = FOUND.with_columns(LABEL.replace("newt", "eft"), category_id=CLASS_ID + 1)
+    assert "Set class_offset=0" in refusal(truth, found)
+    assert ap(truth, found, class_offset=0) == RIGHT
+
+
+def test_a_coco_files_categories_name_its_ids(tmp_path):
+    truth = as_coco(TRUE.with_columns(category_name=pl.lit("heron")), IMAGES)
+    assert ap(saved(tmp_path / "true.json", truth), FOUND, protocol="coco") == RIGHT
+
+
+def test_a_coarser_name_does_not_merge_classes():
+    coarse = {"label": CLASS_ID, "category_name": pl.format("group {}", CLASS_ID // 2)}
+    assert ap(TRUE.with_columns(**coarse), FOUND.with_columns(**coarse)) == RIGHT

@@ -233,3 +233,61 @@ def test_models_with_frames_of_their_own_can_be_compared():
     true, found = both(frame=FRAME, camera=CAMERA)
     models = {"all": bs.evaluate(true, found), "fewer": bs.evaluate(true, found.head(-1))}
     assert bs.compare(models, resamples=50).summary(metrics="AP").collect()["value"][0] == RIGHT
+
+
+@pytest.mark.parametrize("videos", [{}, {"video": CAMERA}], ids=["one video", "two"])
+def test_frames_are_compared_with_frames_and_not_with_ids(videos, tmp_path):
+    true, found = both(frame=FRAME if videos else NUMBER, **videos, image_id=NUMBER + 1)
+    assert ap(true, found.drop("image_id")) == ap(true.drop("image_id"), found) == RIGHT
+    truth = as_coco(TRUE, IMAGES.with_columns(frame_id=FRAME if videos else NUMBER, **videos), first_id=2)
+    assert ap(saved(tmp_path / "true.json", truth), found.drop("image_id")) == RIGHT
+
+
+@pytest.mark.parametrize("column", ["seq", "clip", "file_path"])
+def test_a_column_about_each_box_does_not_split_the_images(column):
+    true = TRUE.with_columns(pl.format("{}", pl.row_index()).alias(column))
+    found = FOUND.with_columns(pl.format("{}", pl.row_index() + 6 * (pl.row_index() > 0)).alias(column))
+    assert "--image-columns image" in refusal(true, found)
+    assert ap(true, found, image_columns="image") == RIGHT
+
+
+@pytest.mark.parametrize(
+    "other", [{"path": pl.lit("/data/val")}, {"file": pl.lit(None, str)}, {"clip": pl.duration(seconds=1)}]
+)
+def test_columns_that_name_nothing(other):
+    assert ap(*both(image=IMAGE, **other)) == RIGHT
+
+
+def test_a_location_beside_names_that_repeat():
+    true, found = both(image=pl.format("{}.jpg", FRAME), location=CAMERA)
+    strayed = pl.concat([found, found.head(4).with_columns(location=pl.lit("south"))])
+    assert "--image-columns location,image" in refusal(true, strayed)
+
+
+def test_a_file_for_each_class_or_partition(tmp_path):
+    for side, table in (("true", TRUE), ("found", FOUND)):
+        for (label,), own in table.group_by("label"):
+            saved(tmp_path / side / f"{label}.csv", own)
+        table.with_columns(odd=pl.row_index() % 2).write_parquet(tmp_path / f"{side}.parquet", partition_by="odd")
+    assert (
+        ap(tmp_path / "true", tmp_path / "found") == ap(tmp_path / "true.parquet", tmp_path / "found.parquet") == RIGHT
+    )
+
+
+def test_results_by_id_need_the_ids_of_added_pictures(tmp_path):
+    paths = (
+        saved(tmp_path / "true.json", as_coco(TRUE, IMAGES.head(12))),
+        saved(tmp_path / "found.json", as_coco(FOUND)),
+    )
+    assert "Give it the id of each" in refusal(*paths, IMAGES)
+    assert ap(*paths, IMAGES.with_columns(image=NUMBER, file=IMAGE)) == RIGHT
+
+
+def test_a_frame_without_references_beside_one_without_detections():
+    still = TRUE.head(3).drop("image").join(pl.DataFrame({"image": [f"frame_{n}" for n in range(20)]}), how="cross")
+    evaluation = bs.evaluate(still.filter(IMAGE != "frame_4"), still.filter(IMAGE != "frame_5").with_columns(score=1))
+    assert evaluation.counts(0).collect().row(0)[:3] == (54, 3, 3)
+
+
+def test_a_total_that_counts_the_labels(tmp_path):
+    assert ap(saved(tmp_path / "true.csv", TRUE.write_csv() + "Total,36,1,2,3,4\n"), FOUND) == RIGHT

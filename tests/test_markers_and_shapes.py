@@ -25,6 +25,13 @@ def test_a_row_of_zeros_marks_an_empty_image(number, part_size, tmp_path):
     assert evaluation.reading.images.references_only == 1
 
 
+def test_in_a_coco_file_it_counts_only_as_pycocotools_counts_it(tmp_path):
+    marker = TRUE.head(1).with_columns(x=0.0, y=0.0, w=0.0, h=0.0)
+    truth = saved(tmp_path / "true.json", as_coco(pl.concat([TRUE, marker]), IMAGES))
+    assert bs.evaluate(truth, FOUND).metrics == exactly(CLEAN)
+    assert bs.evaluate(truth, FOUND, protocol="coco").totals["references"] == len(TRUE) + 1
+
+
 def test_an_empty_detection_with_a_score_is_a_false_positive():
     empty = FOUND.head(1).with_columns(x=0.0, y=0.0, w=0.0, h=0.0, score=1.0)
     assert bs.evaluate(TRUE, pl.concat([empty, FOUND])).outcomes().collect()["outcome"][0] == "fp"
@@ -52,7 +59,7 @@ def test_pycocotools_would_take_minus_one_for_a_crowd(tmp_path):
     assert "iscrowd must be 0 or 1" in refusal(truth, FOUND, protocol="coco")
 
 
-@pytest.mark.parametrize("name", ["angle", "Rotation", "theta", "angle_deg"])
+@pytest.mark.parametrize("name", ["angle", "Rotation", "theta", "angle_deg", "rot_angle"])
 @pytest.mark.parametrize("part_size", [None, 20])
 def test_an_angle_in_a_table(name, part_size, tmp_path):
     found = saved(tmp_path / "found.parquet", FOUND.with_columns(((pl.row_index() == 30) * 0.7).alias(name)))

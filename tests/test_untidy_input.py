@@ -172,7 +172,9 @@ def test_a_class_found_only_in_the_detections(tmp_path):
     assert "1 ('fox')" in str(evaluation)
 
 
-@pytest.mark.parametrize("typed", ["Hay Bale", "hay bale.", "hay_bale", "hay\u00a0bale", "\uff48ay bale", " hay bale"])
+@pytest.mark.parametrize(
+    "typed", ["Hay Bale", "hay bale.", "hay_bale", "hay-bale", "haybale", "hay\u00a0bale", "\uff48ay bale", " hay bale"]
+)
 def test_a_class_name_typed_another_way(typed):
     def retyped(rows):
         return table([rows[0], (rows[1][0], typed, *rows[1][2:]), *rows[2:]])

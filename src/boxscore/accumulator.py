@@ -1,8 +1,10 @@
 """Gather a validation loop's batches, and evaluate them at the end."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from boxscore.arrays import expand
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.evaluation import Evaluation
 from boxscore.formats.json_records import BOX_COLUMNS
+from boxscore.formats.rotation import is_angle
 from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source, no_boxes
 from boxscore.protocols import Protocol
 from boxscore.tables import Side
@@ -74,9 +77,12 @@ class Accumulator:
             detections = _arrays(prediction, (*labels[0], "scores"), f"Prediction {place} of the batch")
             optional = [name for name in _OPTIONAL if name in target]
             references = _arrays(target, (*labels[1], *optional), f"Target {place} of the batch")
-            batch.append(
-                (_image_id(target.get("image_id", prediction.get("image_id"))), _Image(detections, references))
-            )
+            ids = [_image_id(each["image_id"]) for each in (target, prediction) if each.get("image_id") is not None]
+            if len(set(map(str, ids))) > 1:
+                raise InputError(
+                    f"Prediction {place} of the batch is of image {ids[1]!r}, and its target of {ids[0]!r}."
+                )
+            batch.append((ids[0] if ids else None, _Image(detections, references)))
         self._add(batch, 0)
 
     def merge(self, *others: "Accumulator | Iterable[Accumulator]") -> Self:
@@ -108,7 +114,6 @@ class Accumulator:
         """Forget all images, for the next epoch."""
         self._named: dict[int | str, _Image] = {}
         self._unnamed: list[_Image] = []
-        self._first_result = 0  # How many images without ids there were at the first result.
 
     def result(self) -> Evaluation:
         """Evaluate all images so far. Without ids, images are numbered from 0 as they came."""
@@ -122,13 +127,25 @@ class Accumulator:
         return evaluate(references, detections, protocol=self._protocol, box_format=box_format, **self._options)
 
     def _refuse_second_epoch(self) -> None:
-        count = self._first_result = self._first_result or len(self._unnamed)
-        first, second = (
-            sorted(image.references["boxes"].tobytes() for image in self._unnamed[start : start + count])
-            for start in (0, count)
-        )
-        if first == second and len(set(first) - {b""}) > 1:
-            raise InputError(f"The {count:,} targets of an earlier result have all come again. {_RESET}")
+        """Without ids, a new epoch shows in that the first few targets come again, with other predictions."""
+        visits: dict[bytes, list[int]] = defaultdict(list)
+        for place, image in enumerate(self._unnamed):
+            if target := image.references["boxes"].tobytes():
+                visits[target].append(place)
+        first = list(islice(visits.values(), 3))
+        # Neighbouring frames of a video may share a target too, so each must return after all have been seen.
+        if (
+            len(first) > 1
+            and all(own[-1] > first[-1][0] for own in first)
+            and not all(
+                _are_equal(self._unnamed[own[0]].detections, self._unnamed[own[-1]].detections, _ROUNDING)
+                for own in first
+            )
+        ):
+            raise InputError(
+                f"The first targets have all come again with other predictions. {_RESET} If they are other images "
+                "with the same boxes, put an image_id in each target."
+            )
 
     def _add(self, images: list[tuple[int | str | None, _Image]], paddings: int) -> None:
         """So many `paddings` may repeat an image from another batch, where a model's output is only nearly the same."""
@@ -204,7 +221,10 @@ def _arrays(entry: Mapping[str, Any], fields: tuple[str, ...], place: str) -> _A
         if arrays[name].size != boxes.size // 4:
             raise InputError(f"{place} has {boxes.size // 4} boxes and {arrays[name].size} {name}.")
     for name, value in entry.items():  # Masks and the like are never copied.
-        if name not in (*arrays, *_OURS) and getattr(value, "shape", None) == (boxes.size // 4,):
+        is_column = getattr(value, "shape", None) == (boxes.size // 4,)
+        if name not in (*arrays, *_OURS) and (
+            is_column or (is_angle(str(name)) and _array(value).size == boxes.size // 4)
+        ):
             arrays[str(name)] = _array(value)
     return {name: array.reshape(-1, 4) if name == "boxes" else array.reshape(-1) for name, array in arrays.items()}
 

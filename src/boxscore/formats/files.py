@@ -28,7 +28,7 @@ NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 _NOT_BOXES = re.compile(
     r"\.|(?:(?i:(?:readme(?:\..*)?|classes|labelmap)\.txt)|LICENSE(?:\.txt|\.md)?|notes\.json|.*\.names|_darknet\.labels|_SUCCESS)$"
 )
-_ARCHIVES = (".zip", ".zst", ".7z", ".tar", ".tgz", ".xlsx", ".xls", ".ods")
+_ARCHIVES = (".zip", ".zst", ".zstd", ".lz4", ".snappy", ".br", ".rar", ".7z", ".tar", ".tgz", ".xlsx", ".xls", ".ods")
 _FILE_AN_IMAGE = ("xml", "yolo")
 _FORMAT_OF = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 

@@ -21,7 +21,12 @@ from boxscore.errors import InputError
 from boxscore.formats.columns import holds_names
 from boxscore.formats.source import FILE
 
-COMPRESSIONS: dict[str, Callable[[str | Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSIONS: dict[str, Callable[[str | Path], Any]] = {
+    ".gz": gzip.open,
+    ".gzip": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 MOST_UNPACKED_BYTES = 4 * 10**9
 _OTHER_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 _SMALL_FILE = 32_768
@@ -109,7 +114,11 @@ def stems(paths: Sequence[str], origin: str = "") -> pl.Series:
         if len(set(folders)) > 1:
             break
         shared += len(folders[0]) + 1
-    names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(r"(?i)\.[^./\\]*(\.gz|\.bz2|\.xz)?$", "")
+    names = (
+        pl.Series("image", paths, pl.String)
+        .str.slice(shared)
+        .str.replace(r"(?i)\.[^./\\]*(\.gz|\.gzip|\.bz2|\.xz)?$", "")
+    )
     return names.str.replace_all(os.sep, "/", literal=True)
 
 

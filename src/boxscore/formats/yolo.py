@@ -54,14 +54,13 @@ def read_yolo(
     coordinates = np.full(len(counts), 4) if kind == POSES else counts - extras - 1
     box = np.array([numbers[first + place] for place in (1, 2, 3, 4)]).reshape(4, -1)
     may_be_rotated, boxes_if_poses = False, None
-    if kind == "yolo" and len(counts) and coordinates[0] > 4 and (counts == counts[0]).all():
-        points = numbers.reshape(len(counts), -1)[:, 1 : 1 + coordinates[0]].reshape(len(counts), -1, 2)
+    if kind == "yolo" and (is_long := coordinates > 4).any() and len(set(coordinates[is_long])) == 1:
+        points = numbers[first[is_long, None] + np.arange(1, 1 + coordinates.max())].reshape(is_long.sum(), -1, 2)
         if points.shape[1] != 4 or not _are_upright_rectangles(points):
             may_be_rotated = points.shape[1] == 4
-            if _start_with_boxes(points):
-                boxes_if_poses = pl.DataFrame(box.copy(), _BOX, orient="col").with_columns(
-                    is_outline=_are_outlines(points)
-                )
+            if is_long.all() and _start_with_boxes(points):
+                boxes_if_poses = pl.DataFrame(box.copy(), _BOX, orient="col")
+                boxes_if_poses = boxes_if_poses.with_columns(is_outline=_are_outlines(points))
     if len(polygons := np.flatnonzero(coordinates > 4)):
         polygon, point = expand(coordinates[polygons] // 2)
         starts = np.flatnonzero(point == 0)

@@ -20,7 +20,8 @@ from boxscore.misreadings.sample import FAR_BETTER, Sample, most_confident, top
 from boxscore.tables.boxes import corners
 from boxscore.tables.class_lists import are_numbers, has_names
 from boxscore.tables.classes import COCO_IDS, ClassJoin
-from boxscore.tables.ids import UNKNOWN, followed, positions
+from boxscore.tables.ids import UNKNOWN, first_rows, followed, positions, spelled
+from boxscore.tables.image_lists import as_option
 from boxscore.tables.units import image_sizes
 
 Sides = tuple[pl.DataFrame, pl.DataFrame]  # References and detections.
@@ -59,10 +60,11 @@ def _box_formats(sample: Sample) -> Iterator[Candidate]:
             boxes.from_list and listed == used
         ):
             continue
+        is_scaled = sample.built.linked[side].conversion.is_scaled  # Else swapping either side has the same effect.
         for other in get_args(BoxFormat):
             is_swap = other.startswith("y") != used.startswith("y")
             read = _reread(sample, side, now[side], _written(sample, side, now[side]), other)
-            if other == used or read is None or (is_swap and not side):  # Swapping either side has the same effect.
+            if other == used or read is None or (is_swap and not (side or is_scaled)):
                 continue
             message = (
                 f"Almost nothing matches, but much does if the {name}s hold {_WORDS[other]} ({other}) rather than "
@@ -152,10 +154,13 @@ def _class_dialects(sample: Sample) -> Iterator[Candidate]:
 def _class_numberings(sample: Sample) -> Iterator[Candidate]:
     """A wrong numbering may get the common classes right, so one that explains stray classes is always tried."""
     join, ids = sample.built.classes, sample.built.linked[1].boxes.labels.distinct["label"]
-    if sample.options.numbering_is_set or not are_numbers(ids):
+    keys = sample.built.linked[1].boxes.labels.distinct
+    if sample.options.numbering_is_set or not ("id" in keys or are_numbers(ids)):
         return
     numberings: list[tuple[dict[str, Any], str]] = []
-    if sample.little_matches or join.strays:
+    if join.by == "name" and join.strays and join.is_declared:
+        numberings.append(({"class_offset": 0}, "also join the classes whose names differ"))
+    if sample.little_matches or (join.strays and join.is_declared):
         numberings += [({"class_offset": step}, "are shifted against the references'") for step in (1, -1)]
         for first in (0, 1):
             cause = f"count the references' classes from {first}, with an offset from their ids"
@@ -198,6 +203,26 @@ def _other_image_keys(sample: Sample) -> Iterator[Candidate]:
         yield Candidate(message, *_on_images(sample, rival.images), _FEW, 1.25)
 
 
+def _fewer_image_columns(sample: Sample) -> Iterator[Candidate]:
+    """A column that was taken for a camera or a file may be about each box, and split every image."""
+    sides, index = [side.boxes.images for side in sample.built.linked], np.arange(len(sample.dataset.images))
+    if min(len(keys.columns) for keys in sides) == 1:
+        return
+    places = np.concatenate(sample.built.images.places)
+    names = pl.concat([spelled(keys.distinct["image"]) for keys in sides]).filter(places != UNKNOWN)
+    places = places[places != UNKNOWN]
+    index[places] = places.take(first_rows(names.to_frame()))
+    if (is_moved := index != np.arange(len(index))).any():
+        is_merged = flagged(index[is_moved], len(index)).take(index)
+        detections = sample.detections_on(is_merged)
+        is_sampled = flagged(index.take(detections["image_index"].to_numpy()), len(index)).take(index)
+        now = pl.concat(sample.references_on(is_sampled)), detections
+        merged = pl.lit(pl.Series("image_index", index, pl.UInt32)).gather(pl.col("image_index"))
+        main = sides[0].columns["image"]
+        message = f"Far more boxes match if {main!r} alone names an image. Set {as_option([main])}."
+        yield Candidate(message, now, (now[0].with_columns(merged), now[1].with_columns(merged)), _FEW)
+
+
 def _image_numberings(sample: Sample) -> Iterator[Candidate]:
     images, listed = sample.dataset.images, sample.built.linked[0].boxes.source.images
     ids, here = as_integers(images["image"]), np.arange(len(images))
@@ -231,8 +256,15 @@ def _other_images(sample: Sample) -> Iterator[Candidate]:
     ours, theirs = np.ones((2, count), dtype=bool)
     if not sample.little_matches:
         true, found = (flagged(places[places != UNKNOWN], count) for places in join.places)
-        if not ((ours := join.is_new).any() and (theirs := true & ~found).any()):
+        if not (join.is_new.any() and (theirs := true & ~found).any()):
             return
+        # A name like the others is a picture without objects. In a video, it also looks like its neighbours.
+        if (names := sample.dataset.images["image"]).dtype != pl.String:
+            return
+        patterns = names.str.replace_all("[0-9]+", "0")
+        ours = join.is_new & ~patterns.is_in(patterns.filter(true & found).implode()).to_numpy()
+    if not ours.any():
+        return
     probes = fitting.probes(sample.detections_on(ours))
     fits = fitting.images_that_fit(sample.references_on(theirs), probes) if len(probes) else {}
     fits = {found: true for found, true in fits.items() if found != true}
@@ -319,6 +351,7 @@ CANDIDATES = (
     Entry("classes", _class_numberings, False),
     Entry("classes", _other_class_list, True),
     Entry("images", _other_image_keys, False),
+    Entry("images", _fewer_image_columns, False),
     Entry("images", _image_numberings, True, ignores_classes=True),
     Entry("images", _other_images, False),
 )

@@ -15,6 +15,10 @@ from boxscore.tables.keys import is_among
 from boxscore.tables.units import SIZES, refuse_other_sizes
 
 _OF_ONE_BOX = re.compile(r"(?i)^id$|index|unnamed|track|obj|instance|identity|ann|class|categ|label|occlu|trunc|visib")
+_OF_A_SOURCE = re.compile(
+    r"(?i)cam|video|locat|view|source|tile|patch|station|plot|device|trap|batch|episode"
+    r"|(?:^|[ _-])(?:rig|take|log|run|segment)(?:$|[ _-])"
+)
 
 
 def refuse_contradictions(sample: Sample) -> None:
@@ -92,17 +96,16 @@ def _stated_sizes(sample: Sample, side: int) -> tuple[pl.DataFrame, str] | None:
 
 
 def _refuse_frames_of_several_sources(sample: Sample) -> None:
-    """Beside a frame number, a column of any name may be the camera: matches mostly agree in it, but some cross."""
+    """Matches mostly agree in a column that is a camera, but some cross. Beside frames, it may have any name."""
     dataset, frame = sample.dataset, sample.built.linked[0].boxes.images.columns["image"]
-    if not is_among(frame, FRAMES):
-        return
     for ours in dataset.reference_columns:
         theirs = dataset.detection_columns.get_column(ours.name, default=None)
         is_key = all(
             each is not None and (each.dtype.is_integer() or each.dtype in (pl.String, pl.Categorical, pl.Enum))
             for each in (ours, theirs)
         )
-        if theirs is None or not is_key or is_known(ours.name) or _OF_ONE_BOX.search(ours.name):
+        may_be_source = is_among(frame, FRAMES) or _OF_A_SOURCE.search(ours.name)
+        if theirs is None or not (is_key and may_be_source) or is_known(ours.name) or _OF_ONE_BOX.search(ours.name):
             continue
         pairs = close_pairs(sample.references, sample.all_detections)
         true = spelled(ours.alias("").gather(sample.references["at"].gather(pairs["reference"])))
@@ -111,6 +114,6 @@ def _refuse_frames_of_several_sources(sample: Sample) -> None:
             together = [*sample.built.images.columns[:-1], ours.name, frame]
             raise InputError(
                 f"Detections match references of the same {frame!r} and another {ours.name!r}. If each {ours.name!r} "
-                f"has frames of its own, set {as_option(together)}. If it describes a box, set "
+                f"has images of its own, set {as_option(together)}. If it describes a box, set "
                 f"{as_option([name for name in together if name != ours.name])}."
             )

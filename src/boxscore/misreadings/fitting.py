@@ -129,5 +129,5 @@ def classes_that_fit(references: pl.DataFrame, detections: pl.DataFrame) -> dict
         "true", keep="first", maintain_order=True
     )
     moved = one_to_one.filter(pl.col("found") != pl.col("true"), pl.col("len") >= 3)
-    is_clear = len(moved) > 1 and moved["len"].sum() >= 0.6 * len(pairs)
+    is_clear = len(moved) > 1 and moved["len"].sum() >= 0.75 * len(pairs)
     return dict(moved.select("found", "true").iter_rows()) if is_clear else {}

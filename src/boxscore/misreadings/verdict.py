@@ -55,7 +55,8 @@ def _gain(candidate: Candidate) -> float | None:
     instead, boxes = quality(pairs["iou"].to_numpy()), min(map(len, candidate.now))
     # A bad model gets a few boxes right under any reading, and more under the best of many.
     if candidate.least and (
-        len(pairs) < max(candidate.least, boxes / 10) or (candidate.is_fitted and instead < boxes / 4)
+        len(pairs) < max(candidate.least, boxes / 10)
+        or (candidate.is_fitted and instead < max(candidate.least, boxes / 4))
     ):
         return None
     if instead < candidate.margin * (now := _fit(*candidate.now)):

@@ -55,8 +55,9 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
     of_image = image_columns(source, role, options.image_columns)
     of_class = class_columns(source, options.class_agnostic)
     score = [require_column(source.boxes, "score", source.origin)] if role == "detections" else []
+    as_written = options.as_pycocotools and source.format == "coco"
     inspection, geometry, markers = check_real_boxes(
-        source, role, options.lists.box_format, options.of(role).box_format
+        source, role, options.lists.box_format, options.of(role).box_format, as_written=as_written
     )
     source, values = inspection.source, geometry.values
     table, geometry_faults, inspection.faults = source.boxes, inspection.faults, []
@@ -73,7 +74,6 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
         values["score"] = inspection.scores(score[0])
     inspection.faults += geometry_faults
     if role == "references":
-        as_written = options.as_pycocotools and source.format == "coco"
         values |= reference_fields(inspection, values["box_area"], as_written=as_written)
     inspection.close()
 
@@ -89,11 +89,16 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
 
 
 def check_real_boxes(
-    source: Source, role: Role, list_format: BoxFormat | None, forced_format: BoxFormat | None
+    source: Source,
+    role: Role,
+    list_format: BoxFormat | None,
+    forced_format: BoxFormat | None,
+    *,
+    as_written: bool = False,
 ) -> tuple[Inspection, Geometry, Source | None]:
     """Check the geometry of the rows that are boxes, and return any rows that only mark an empty image too."""
     geometry = check_geometry(inspection := Inspection(source), list_format, forced_format)
-    if (is_marker := find_markers(source, role, geometry.columns, geometry.values)) is None:
+    if as_written or (is_marker := find_markers(source, role, geometry.columns, geometry.values)) is None:
         return inspection, geometry, None
     inspection = Inspection(without_rows(source, is_marker))
     return inspection, check_geometry(inspection, list_format, forced_format), without_rows(source, ~is_marker)

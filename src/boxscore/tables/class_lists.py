@@ -24,11 +24,12 @@ def labels_of(side: Boxes, references: pl.DataFrame | None) -> Labels:
     """Tell ids from names among the side's class columns. `references` are the classes that it will be joined to."""
     keys, columns = side.labels.distinct, side.labels.columns
     label, main = keys["label"], columns.get("label", "")
-    if keys.width == 1:
+    if keys.width == 1 or (side.source.format == "coco" and side.source.classes is not None):  # Its list names its ids.
         return Labels(label, None)
     is_id = side.source.format == "coco" or is_among(main, CLASS_IDS) or (are_numbers(label) and not holds_names(main))
     if not is_id:
-        return Labels(keys["id"], label) if "id" in keys and not keys["id"].has_nulls() else Labels(label, None)
+        has_ids = "id" in keys and not keys["id"].has_nulls() and goes_one_to_one(keys["id"], label)
+        return Labels(keys["id"], label) if has_ids else Labels(label, None)
     if "name" not in keys or not keys["name"].count():
         return Labels(label, None)
     name = pl.col("name").cast(pl.String).str.strip_chars().replace("", None)
@@ -46,9 +47,12 @@ def labels_of(side: Boxes, references: pl.DataFrame | None) -> Labels:
     return Labels(label, names)
 
 
+def has_one_name_each(ids: pl.Series, names: pl.Series) -> bool:
+    return pl.DataFrame({"id": ids, "name": folded(names)}).n_unique() == ids.n_unique()
+
+
 def goes_one_to_one(ids: pl.Series, names: pl.Series) -> bool:
-    pairs = pl.DataFrame({"id": ids, "name": folded(names)}).drop_nulls().unique()
-    return len(pairs) == pairs["id"].n_unique() == pairs["name"].n_unique()
+    return has_one_name_each(ids, names) and ids.n_unique() == folded(names).n_unique()
 
 
 def are_numbers(ids: pl.Series) -> bool:
@@ -123,5 +127,5 @@ def one_spelling_each(names: pl.Series, detected: pl.Series) -> pl.Series:
 def folded(names: pl.Series) -> pl.Series:
     """Names without the differences that typing makes. A single letter keeps its case: it may be a glyph."""
     text = spelled(names).str.normalize("NFKC").str.replace_all(r"[\s_]+", " ").str.strip_chars_end(". ")
-    lower = text.str.to_lowercase().str.replace(r"^0+([0-9]+)$", "$1")
+    lower = text.str.to_lowercase().str.replace_all(r"(\pL)[ -]+\b", "$1").str.replace(r"^0+([0-9]+)$", "$1")
     return lower.zip_with((text.str.len_chars() > 1).fill_null(True), spelled(names))

@@ -21,8 +21,8 @@ from boxscore.tables.class_lists import (
     find,
     folded,
     from_ultralytics,
-    goes_one_to_one,
     has_names,
+    has_one_name_each,
     labels_of,
     look_up,
     one_spelling_each,
@@ -46,7 +46,8 @@ class ClassJoin(NamedTuple):
     classes: pl.DataFrame  # `label`, `id` and any metadata. A class that only the detections have is among them.
     places: tuple[Integers, Integers]  # For each side's distinct keys.
     by: str
-    strays: int  # How many of the detections' classes the references' list lacks. 0 if they have no list.
+    strays: int  # How many of the detections' classes the references neither have nor list.
+    is_declared: bool  # The references list their classes, so a stray one is odd.
     dialects: list[Dialect]
 
 
@@ -110,7 +111,8 @@ def join_classes(references: Boxes, detections: Boxes, options: Options, mention
         _with_metadata(_told_apart(classes), options.classes),
         (own, places),
         best.by,
-        best.strays if known.is_declared else 0,
+        best.strays,
+        known.is_declared,
         dialects,
     )
 
@@ -119,7 +121,7 @@ def _known(
     references: Boxes, declared: pl.DataFrame | None, detections: Boxes, mentioned: Sequence[pl.Series]
 ) -> _Known:
     ids, names = labels_of(references, None)
-    if declared is None and names is not None and goes_one_to_one(ids, names):
+    if declared is None and names is not None and has_one_name_each(ids, names):
         beside = pl.DataFrame({"label": names, "id": ids}).unique("id", keep="first", maintain_order=True)
         declared = listed_once(beside, "id", "class", references.source.origin)
     if (classes := declared) is None:
@@ -179,26 +181,31 @@ def _readings(
     else:
         by_name = _Found("name", names, _by_name(names, by_id.places, own_list, known, source.origin, options))
         if has_names(classes):
-            all_names = names if own_list is None else own_list["label"]
-            if (
-                by_id.strays == len(ids)
-                or by_name.strays < len(ids)
-                or (find(all_names, classes["label"]) != UNKNOWN).any()
-            ):
-                return [by_name]
-            if options.numbering_is_set or options.class_agnostic:
-                return [by_id]
-            raise InputError(
-                f"No class name of {source.origin} ({listing(names, 4)}) is one of the references' "
-                f"({listing(classes['label'], 4)}). If the same ids mean the same classes, set class_offset=0 "
-                "(--class-offset 0) to join by id."
-            )
+            return [_names_on_both_sides(by_name, by_id, own_list, classes, options, source.origin)]
         is_text = classes["label"].dtype == pl.String
     if options.classes_by == "name":
         return [by_name]
     if options.classes_by or (options.numbering_is_set and are_numbers(ids)):
         return [by_id]
     return [by_name, by_id] if is_text else [by_id, by_name]
+
+
+def _names_on_both_sides(
+    by_name: _Found, by_id: _Found, own_list: pl.DataFrame | None, classes: pl.DataFrame, options: Options, origin: str
+) -> _Found:
+    """Names win. With `class_offset`, ids that agree wherever the names do also join the rest, as sofa to couch."""
+    is_named = by_name.places != UNKNOWN
+    if by_id.strays == len(is_named) or (by_name.places != by_id.places)[is_named].any():
+        return by_name
+    if options.class_offset is not None or options.coco_ids or options.class_agnostic:
+        return by_name if is_named.all() else by_id._replace(shown=by_name.shown)
+    if is_named.any() or (own_list is not None and (find(own_list["label"], classes["label"]) != UNKNOWN).any()):
+        return by_name
+    raise InputError(
+        f"No class name of {origin} ({listing(by_name.shown, 4)}) is one of the references' "
+        f"({listing(classes['label'], 4)}). If the same ids mean the same classes, set class_offset=0 "
+        "(--class-offset 0) to join by id."
+    )
 
 
 def _has_digits_as_names(classes: pl.DataFrame) -> bool:

@@ -15,7 +15,8 @@ from boxscore.arrays import Flags, Integers
 from boxscore.formats.pictures import PICTURE_SUFFIXES
 from boxscore.tables.ids import UNKNOWN, exact_codes, spelled
 
-_ENDING = r"\.(?:{})".format("|".join([*(suffix[1:] for suffix in PICTURE_SUFFIXES), "mp4", "avi", "mov", "mkv"]))
+_OTHER_ENDINGS = ("jfif", "dcm", "nii", "npy", "pdf", "txt", "xml", "json", "mp4", "avi", "mov", "mkv")
+_ENDING = r"\.(?:{})".format("|".join([*(suffix[1:] for suffix in PICTURE_SUFFIXES), *_OTHER_ENDINGS]))
 # Label Studio puts eight hex digits before a name, and Roboflow its ending and a hash after it.
 _ADDED_BY_EXPORT = rf"(^|/)[0-9a-f]{{8}}(?:-|__)([^/]+)$|_{_ENDING[2:]}\.rf\.[0-9a-z]+(?:{_ENDING})?$"
 
@@ -74,7 +75,7 @@ class Pairing:
             yield "endings", wanted.str.replace(f"{_ENDING}$", ""), known
             yield "endings", wanted, known.str.replace(f"{_ENDING}$", "")
         loose = _loose(wanted), _loose(known)
-        variants: list[Form] = [("endings, leading zeros or spaces", *loose)]
+        variants: list[Form] = [("endings, leading zeros or punctuation", *loose)]
         # Only one side at a time: on both, dates such as 20240101-gate and 20240102-gate would agree.
         if wanted.str.contains(_ADDED_BY_EXPORT).any():
             variants.append(("what an export added", _loose(wanted.str.replace(_ADDED_BY_EXPORT, "$1$2")), loose[1]))
@@ -164,6 +165,8 @@ def last_parts(paths: pl.Series, count: int) -> pl.Series:
 
 
 def _loose(names: pl.Series) -> pl.Series:
-    """Without endings and leading zeros, and with one kind of space. The zeros of 1.05 are not leading."""
-    names = names.str.replace_all(f"(?:{_ENDING})+(/|$)", "$1").str.replace_many([" ", "%20"], ["_"])
+    """Without endings and leading zeros, and with one kind of gap. The zeros of 1.05 are not leading."""
+    if names.str.contains("[^ -~]").any():
+        names = names.str.normalize("NFKC")
+    names = names.str.replace_all(f"(?:{_ENDING}|[ .)])+(/|$)", "$1").str.replace_all("(?:[ ()_-]|%20)+", "_")
     return names.str.replace_all(r"(^|[^0-9.])0+([0-9])", "$1$2")

@@ -38,9 +38,10 @@ _AFTER_THE_NAME = ("frame", "page", "slice")  # These are parts of a file. The o
 class Naming(NamedTuple):
     """One way in which an input names its images. Several columns are joined as a path: north/12."""
 
-    kind: Literal["id", "file name"]
+    kind: Literal["id", "file name", "frame"]
     names: pl.Series
     columns: tuple[str, ...] = ()  # Set where there are several.
+    is_fallback: bool = False  # Often out of date, so it counts only where the others find nothing.
 
 
 class ImageList(NamedTuple):
@@ -72,8 +73,38 @@ def image_lists(
     true, found = (
         _from_boxes(side, groups) if side.source.images is None else _from_own_list(side, chosen) for side in sides
     )
+    if (
+        chosen is None
+        and "frame" not in groups
+        and any(is_among(side.images.columns["image"], FRAMES) for side in sides)
+    ):
+        true, found = _with_frames(sides, (true, found))
     users = None if given is None else _from_user(given, chosen, groups, true)
     return _in_one_case(true, [found, users]), _in_one_case(found, [true, users]), users
+
+
+def _with_frames(sides: Sequence[Boxes], lists: Sequence[ImageList]) -> Sequence[ImageList]:
+    """Frame numbers are no image ids. If one side has only those, and the other has them too, they are compared."""
+    tables = []
+    for side, listed in zip(sides, lists, strict=True):
+        if side.source.images is None:
+            columns, keys = side.images.columns, side.images.distinct[np.unique(listed.rows, return_index=True)[1]]
+        else:
+            columns = naming_columns(listed.table, listed.origin, "image")
+            keys = pl.DataFrame({meaning: listed.table[name] for meaning, name in columns.items()})
+        tables.append((columns, keys))
+    if sorted((is_among(columns["image"], FRAMES), "frame" in columns) for columns, _ in tables) != [
+        (False, True),
+        (True, False),
+    ]:
+        return lists
+    groups = [group for group in _ALL_GROUPS if all(group in columns for columns, _ in tables)]
+    named = []
+    for listed, (columns, keys) in zip(lists, tables, strict=True):
+        parts = [*groups, "frame" if "frame" in columns else "image"]
+        naming = Naming("frame", _path(keys, parts), tuple(columns[part] for part in parts) if groups else ())
+        named.append(listed._replace(namings=[*listed.namings, naming]))
+    return named
 
 
 def _groups_that_count(tables: Sequence[Keys]) -> list[str]:
@@ -81,9 +112,16 @@ def _groups_that_count(tables: Sequence[Keys]) -> list[str]:
     groups = []
     for group in _ALL_GROUPS:
         having = [keys for keys in tables if group in keys.columns]
-        if len(having) > (group in LIKELY_GROUPS) and _tells_apart(group, having, []):
+        if group in LIKELY_GROUPS and not (len(having) == 2 and _share_a_value(group, having)):
+            continue
+        if _tells_apart(group, having, []):
             groups.append(group)
     return groups
+
+
+def _share_a_value(group: str, tables: Sequence[Keys]) -> bool:
+    ours, theirs = (loosely(keys.distinct[group].drop_nulls().unique()) for keys in tables)
+    return ours.is_in(theirs.implode()).any()
 
 
 def _tells_apart(group: str, tables: Sequence[Keys], known_groups: Sequence[str]) -> bool:
@@ -94,7 +132,7 @@ def _tells_apart(group: str, tables: Sequence[Keys], known_groups: Sequence[str]
         pairs.append(pl.DataFrame({"name": spelled(_path(keys, parts)), "value": loosely(keys[group])}))
     # The sides may have other words for the same groups, unless only the group can say whose frame it is.
     are_frames = group != SOURCE_FILE and all(is_among(keys.columns["image"], FRAMES) for keys in tables)
-    if len(pairs) == 2 and (are_frames or set(pairs[0]["value"]) & set(pairs[1]["value"])):
+    if len(pairs) == 2 and (are_frames or _share_a_value(group, tables)):
         pairs = [pl.concat(pairs)]
     return any(each.drop_nulls().unique()["name"].is_duplicated().any() for each in pairs)
 
@@ -102,8 +140,9 @@ def _tells_apart(group: str, tables: Sequence[Keys], known_groups: Sequence[str]
 def _refuse_file_for_each_video(references: Boxes, detections: Boxes, groups: Sequence[str]) -> None:
     """Files may be videos, whose numbers start again, or just pieces of one table. Only the user knows."""
     sides = [side for side in (references, detections) if SOURCE_FILE in side.images.columns]
-    are_alike = set(references.source.file_names.values()) & set(detections.source.file_names.values())
-    sides = [side for side in sides if are_alike or is_among(side.images.columns["image"], FRAMES)]
+    both_have_files = bool(references.source.file_names and detections.source.file_names)
+    sides = [side for side in sides if both_have_files or is_among(side.images.columns["image"], FRAMES)]
+    sides = [side for side in sides if not _has_a_file_for_each_class(side)]
     if sides and _tells_apart(SOURCE_FILE, [side.images for side in sides], groups):
         column, files = sides[0].images.columns["image"], listing(sides[0].source.file_names.values(), 3)
         raise InputError(
@@ -113,15 +152,23 @@ def _refuse_file_for_each_video(references: Boxes, detections: Boxes, groups: Se
         )
 
 
+def _has_a_file_for_each_class(side: Boxes) -> bool:
+    pairs = pl.DataFrame({"file": side.source.boxes[FILE], "class": side.labels.rows()}).unique()
+    return len(pairs) == pairs["file"].n_unique() == pairs["class"].n_unique()
+
+
 def as_option(columns: Sequence[str]) -> str:
     return f"image_columns={list(columns)!r} (--image-columns {','.join(columns)})"
 
 
 def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:
     keys = side.images.distinct
+    columns = side.images.columns
     if "file" in keys:  # A row that lacks its file name has that of its id.
         keys = keys.with_columns(pl.col("file").fill_null(pl.col("file").drop_nulls().first().over("image")))
-    table, namings = _named(keys, side.images.columns, groups)
+        if not keys["file"].count() or keys["file"].n_unique() == 1 < keys["image"].n_unique():  # It names nothing.
+            columns = {meaning: name for meaning, name in columns.items() if meaning != "file"}
+    table, namings = _named(keys, columns, groups)
     listed = ImageList(side.source.origin, table, namings, False, np.arange(len(keys)))
     if keys.width == 1 and table["image"].equals(keys[:, 0]):  # They were distinct, and still are.
         return listed
@@ -188,10 +235,9 @@ def _from_own_list(side: Boxes, chosen: Sequence[str] | None) -> ImageList:
             f"{source.place(row)}: image {side.images.coded.at(row)!r} is not among the images of {source.origin} "
             f"({listing(table['image'], 3)}). Add it to them, or remove its boxes."
         )
-    # A VOC file's own name is surer than the file name inside it, so the id comes first.
     namings = [Naming("file name" if source.format in _NAMED_BY_FILE else "id", table["image"])]
     if "file" in table and not table["file"].dtype.is_nested() and table["file"].count():
-        namings.append(Naming("file name", table["file"]))
+        namings.append(Naming("file name", table["file"], is_fallback=source.format == "voc"))
     if chosen and (columns := chosen_columns(dataclasses.replace(source, images=table), chosen)):
         namings = _named(pl.DataFrame({part: table[name] for part, name in columns.items()}), columns, [])[1]
     return ImageList(source.origin, table, namings, True, rows)

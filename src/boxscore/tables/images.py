@@ -1,6 +1,5 @@
 """Join the images of the two sides and of the user's list into one list."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,22 +9,15 @@ from boxscore.arrays import Flags, Integers, flagged
 from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.file_names import Pairing, last_parts, loosely, stem_numbers
+from boxscore.tables.file_names import last_parts, loosely
 from boxscore.tables.ids import UNKNOWN, codes_of, followed, named_alike, pick, positions, rising_order, spelled
-from boxscore.tables.image_lists import ImageList, Naming, as_option, image_lists
+from boxscore.tables.image_lists import ImageList, image_lists
+from boxscore.tables.image_matches import Rival, about_columns, find_rivals, match_lists, settled_places
 from boxscore.tables.options import Options
 from boxscore.tables.units import SIZES, refuse_other_sizes
 
 _ADD_OR_SUBSET = "Add them to the list, or set subset=True (--subset) to evaluate only the listed images."
 _OTHERWISE_NAMED = "If the images are only named otherwise, give images= (--images): a table of `image` and `file`."
-
-
-class Rival(NamedTuple):
-    """Another way to find the detections' images, which only the boxes can rule out."""
-
-    by: str
-    option: str
-    images: Integers  # For each image, where its detections would go instead.
 
 
 class ImageJoin(NamedTuple):
@@ -40,22 +32,6 @@ class ImageJoin(NamedTuple):
     refusal: str | None  # The detections have unlisted images. It waits, because the boxes may tell why.
 
 
-class _Match(NamedTuple):
-    wanted: Naming
-    known: Naming
-    pairing: Pairing
-
-    @property
-    def found(self) -> int:
-        return int(np.count_nonzero((self.pairing.places != UNKNOWN) | self.pairing.in_doubt))
-
-    @property
-    def by(self) -> str:
-        if columns := self.wanted.columns or self.known.columns:
-            return " and ".join(columns)
-        return "id" if self.wanted.kind == self.known.kind == "id" else "file name"
-
-
 def join_images(references: Boxes, detections: Boxes, options: Options) -> ImageJoin:
     true, found, given = image_lists(references, detections, options.images, options.image_columns)
     is_complete = _lists_every_image(references)
@@ -64,13 +40,13 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
     if given is not None:
         known, is_kept = _with_users_list(references, true, given, found, options)
 
-    best, *others = _matches(found, known)
+    best, *others = match_lists(found, known)
     if best.pairing.doubt and not is_kept.all():  # The images that the user has chosen may settle it.
         chosen = [
             each._replace(names=each.names.clone().scatter(np.flatnonzero(~is_kept), None)) for each in known.namings
         ]
-        best, *others = _matches(found, known._replace(namings=chosen))
-    places = _settled(best, found, known)
+        best, *others = match_lists(found, known._replace(namings=chosen))
+    places = settled_places(best, found, known)
     is_listed = is_complete or given is not None
     if (places == UNKNOWN).all() and is_used.any() and (options.subset or not is_listed):
         _refuse_named_otherwise(found, known)
@@ -83,7 +59,9 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
         if _has_empty_images(true) and not is_added[places[is_used & ~is_unknown]].any():
             is_kept = ~is_added
     if is_unknown.any() and not options.subset:
-        refusal = _about_unlisted(detections, found, is_unknown, true, given) if is_listed else None
+        is_spare = ~flagged(places[places != UNKNOWN], len(known.table))[len(true.table) :]
+        may_be_listed = is_complete and best.by == "id" and bool(is_spare.any())
+        refusal = _about_unlisted(detections, found, is_unknown, true, given, may_be_listed) if is_listed else None
         places[is_unknown] = len(known.table) + np.arange(np.count_nonzero(is_unknown))
         known = known._replace(table=_extended(known.table, found.take(np.flatnonzero(is_unknown))))
     is_new = np.arange(len(known.table)) >= len(is_kept)
@@ -102,86 +80,9 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
         are_listed=is_listed,
         is_new=is_new.take(rows),
         left_out=len(left_out) + int(np.count_nonzero(is_used & (places == UNKNOWN))),
-        rivals=_rivals(best, others, theirs, index, len(rows)) if options.image_columns is None else [],
+        rivals=find_rivals(best, others, theirs, index, len(rows)) if options.image_columns is None else [],
         refusal=refusal,
     )
-
-
-def _matches(wanted: ImageList, known: ImageList, known_apart: Flags | None = None) -> list[_Match]:
-    """Pair two lists under each naming of the one and each of the other, and return the best first."""
-    are_apart = (wanted.is_declared, known.is_declared if known_apart is None else known_apart)
-    by_id = _ids_that_agree(wanted, known)
-    pairs = [(ours, theirs) for ours in wanted.namings for theirs in known.namings]
-    by_name: list[_Match] = []
-    others: list[_Match] = []
-    for ours, theirs in sorted(pairs, key=_preference) if len(pairs) > 1 else pairs:
-        settled = None
-        if (
-            ours.names.dtype.is_integer()
-            and others
-            and others[0].found == len(wanted.table)
-            and not _are_files(ours, theirs)
-        ):
-            theirs = theirs._replace(names=stem_numbers(theirs.names))  # Only as a rival, so a quick look will do.
-        if _are_files(ours, theirs) and by_id is not None:
-            settled = _where_both_agree(by_id, ours.names, theirs.names)
-        pairing = Pairing(ours.names, theirs.names, are_apart, settled, bool(ours.columns and theirs.columns))
-        match = _Match(ours, theirs, pairing)
-        (by_name if _are_files(ours, theirs) and match.found else others).append(match)
-        if by_name and match.found == len(wanted.table) and not pairing.doubt:
-            break
-
-    def ranked(matches: list[_Match]) -> list[_Match]:
-        return sorted(matches, key=lambda match: (-match.found, match.pairing.doubt is not None))
-
-    return ranked(by_name) + ranked(others)  # Names on both sides win over ids, however many those would find.
-
-
-def _are_files(ours: Naming, theirs: Naming) -> bool:
-    return ours.kind == theirs.kind == "file name"
-
-
-def _preference(pair: tuple[Naming, Naming]) -> tuple[bool, bool]:
-    """File names first. Then text with text and numbers with numbers: 7 is sooner an id than the file 7.jpg."""
-    ours, theirs = (as_integers(naming.names).dtype.is_integer() for naming in pair)
-    return not _are_files(*pair), ours != theirs
-
-
-def _ids_that_agree(wanted: ImageList, known: ImageList) -> Integers | None:
-    """Where each image would stand by its id, if both lists have ids beside file names."""
-    ids = [next((each.names for each in side.namings if each.kind == "id"), None) for side in (wanted, known)]
-    if ids[0] is None or ids[1] is None or min(len(wanted.namings), len(known.namings)) == 1:
-        return None
-    return positions(ids[0], ids[1])
-
-
-def _where_both_agree(by_id: Integers, ours: pl.Series, theirs: pl.Series) -> Integers:
-    """An id tells apart two files of one name. And it stands in for a missing name, if no name belies any id."""
-    same = spelled(ours) == spelled(pick(theirs, by_id))
-    agrees = same.fill_null(same.all() and same.any()).to_numpy()
-    return np.where(agrees, by_id, UNKNOWN)
-
-
-def _settled(match: _Match, wanted: ImageList, known: ImageList) -> Integers:
-    """Return the match's places, unless they rest on a guess."""
-    ours, theirs = match.wanted.names, match.known.names
-    if doubt := match.pairing.doubt:
-        names = f"{listing(ours.gather(doubt.wanted).unique(maintain_order=True), 3)} of {wanted.origin}"
-        names += f" and {listing(theirs.gather(doubt.known).unique(maintain_order=True), 3)} of {known.origin}"
-        differ = (
-            "stand for more than one image" if doubt.difference == "nothing" else f"differ only in {doubt.difference}"
-        )
-        advice = "Spell each image one way, and name its folder on both sides where that tells images apart."
-        advice = _about_columns(match.wanted, match.known) or advice
-        raise InputError(f"Cannot tell which image is which: {names} {differ}. {advice}")
-    files = [[each.names for each in side.namings if each.kind == "file name"] for side in (wanted, known)]
-    if match.by == "id" and match.found and all(files):
-        raise InputError(
-            f"The image ids of {wanted.origin} and {known.origin} agree, but no file name does: "
-            f"{listing(files[0][0], 3)} against {listing(files[1][0], 3)}. If they are the same images under other "
-            f"names, set {as_option(['image_id'])}."
-        )
-    return match.pairing.places.copy()
 
 
 def _lists_every_image(side: Boxes) -> bool:
@@ -198,8 +99,8 @@ def _with_users_list(
     are_apart = np.full(len(true.table), true.is_declared)
     if options.subset:  # A name that both sides spell alike is no slip, though the list leaves it out.
         are_apart |= np.isin(*codes_of(true.namings[0].names, found.namings[0].names))
-    match = _matches(given, true, are_apart)[0]
-    places = _settled(match, given, true)
+    match = match_lists(given, true, are_apart)[0]
+    places = settled_places(match, given, true)
     if len(added := np.flatnonzero(places == UNKNOWN)) == len(places) and options.subset:
         _refuse_named_otherwise(given, true)
     places[added] = len(true.table) + np.arange(len(added))
@@ -215,7 +116,11 @@ def _with_users_list(
         raise InputError(
             f"{given.origin} lacks {len(missing):,} of the references' {len(true.table):,} images: "
             f"{listing(match.known.names.gather(missing), 3)}. "
-            + (_ADD_OR_SUBSET if is_selection else f"It has others: {listing(match.wanted.names.gather(added), 3)}.")
+            + (
+                _ADD_OR_SUBSET
+                if is_selection or not len(added)
+                else f"It has others: {listing(match.wanted.names.gather(added), 3)}."
+            )
         )
     if is_complete and options.subset and not len(missing):
         is_kept &= own != UNKNOWN  # The list leaves nothing out, so the references' own images are the subset.
@@ -290,19 +195,17 @@ def _refuse_named_otherwise(wanted: ImageList, known: ImageList) -> None:
         advice = f"{_OTHERWISE_NAMED} If they are other images, list those of both sides in it."
         raise InputError(
             f"No image of {wanted.origin} ({listing(ours, 3)}) is an image of {known.origin} ({listing(theirs, 3)}). "
-            + (_about_columns(wanted.namings[0], known.namings[0]) or advice)
+            + (about_columns(wanted.namings[0], known.namings[0]) or advice)
         )
 
 
-def _about_columns(ours: Naming, theirs: Naming) -> str | None:
-    if not (columns := max(ours.columns, theirs.columns, key=len)):
-        return None
-    names = " and ".join(map(repr, columns))
-    return f"{names} name an image only together: give both sides these columns, with the same values."
-
-
 def _about_unlisted(
-    detections: Boxes, found: ImageList, is_unknown: Flags, true: ImageList, given: ImageList | None
+    detections: Boxes,
+    found: ImageList,
+    is_unknown: Flags,
+    true: ImageList,
+    given: ImageList | None,
+    may_be_listed: bool,
 ) -> str:
     entries = detections.images.spread(found.rows)
     name = found.namings[0].names[int(entries[row := int(is_unknown.take(entries).argmax())])]
@@ -315,6 +218,10 @@ def _about_unlisted(
         UNKNOWN not in positions(ids + step, lister.table["image"]) for step in (1, -1)
     ):
         advice = "All would be listed if they were counted from another number: see that the image ids line up."
+    elif may_be_listed:
+        advice = (
+            "The list has pictures that the references lack. Give it the id of each, as `image`, beside its `file`."
+        )
     elif given is not None:
         advice = _ADD_OR_SUBSET
     elif _has_empty_images(true):
@@ -328,15 +235,3 @@ def _about_unlisted(
         f"{detections.source.place(row)}: image {name!r} is not among the images of {lister.origin} "
         f"({listing(lister.table['image'], 3)}). Unknown images: {unknown:,} of {used:,}. {advice}"
     )
-
-
-def _rivals(best: _Match, others: Sequence[_Match], now: Integers, index: Integers, count: int) -> list[Rival]:
-    rivals = []
-    for other in others:
-        instead = followed(other.pairing.places, index)
-        if (moved := (instead != now) & (instead != UNKNOWN) & (now != UNKNOWN)).any():
-            images = np.arange(count, dtype=np.uint32)
-            images[now[moved]] = instead[moved]
-            option = as_option(["image_id" if other.by == "id" else "file_name"])
-            rivals.append(Rival(other.by, option, images))
-    return rivals

@@ -31,21 +31,21 @@ SOURCE_FILE = "source_file"  # What `image_columns` calls the file that a row ca
 # Columns such as `camera_id` or `video_name`, within whose values an image's name or number may start again.
 GROUPS = {
     "subset": "subset|split",
-    "folder": "folder|directory|dir",
-    "video": "video|vid|clip|sequence|seq",
+    "folder": "folder|directory",
+    "video": "video|vid|clip|sequence",
     "camera": "camera|cam",
 }
 # These may as well describe one box, so they count only where both sides have them.
 LIKELY_GROUPS = (
     *("dataset", "task", "site", "scene", "session", "recording", "drive", "flight", "stream", "sensor"),
-    *("patient", "study", "series", "page", "slice"),
+    *("seq", "dir", "patient", "study", "series", "page", "slice"),
 )
 _GROUP = re.compile(
     "(?:image|img)?(?:{})(?:id|name|path|file|index|idx|number|num|no)?".format(
         "|".join(f"(?P<{group}>{words})" for group, words in (GROUPS | {each: each for each in LIKELY_GROUPS}).items())
     )
 )
-_SHARD = re.compile(r"(?i)(?:^|/)(?:part|shard|chunk|batch|rank|data)[\W_]?\d|\d-of-\d")
+_SHARD = re.compile(r"(?i)(?:^|/)(?:part|shard|chunk|rank)[\W_]?\d|\d-of-\d|=")  # Pieces and partitions.
 
 Columns = dict[str, str]  # The name of a table's column, by what it holds.
 
@@ -151,6 +151,6 @@ def is_among(name: str, spellings: Sequence[str]) -> bool:
 
 def _simple_columns(table: pl.DataFrame, but: str) -> dict[str, pl.DataType]:
     """The other columns that can hold an id or a name."""
-    unfit = (pl.Object, pl.Binary, pl.Boolean, pl.Null)
+    unfit = (pl.Object, pl.Binary, pl.Boolean, pl.Null, pl.Duration)
     columns = zip(table.columns, table.dtypes, strict=True)
     return {name: kind for name, kind in columns if name != but and not kind.is_nested() and type(kind) not in unfit}

@@ -16,10 +16,9 @@ _TOTAL = r"(?i)^\s*(?:(?:grand|sub)[ -]?)?(?:totals?|sum):?\s*$"
 def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mapping[str, Floats]) -> Flags | None:
     """Flag the rows with nothing of a box, as a left join leaves them, or with a box of all 0 or all -1.
 
-    A detection with a score above 0 is a detection, whatever its box. COCO and YOLO have no markers, and their
-    official tools count every row.
+    A detection with a score above 0 is a detection, whatever its box. YOLO marks an empty image by an empty file.
     """
-    if source.format in ("coco", "yolo"):
+    if source.format == "yolo":
         return None
     table, origin = source.boxes, source.origin
     label, score, image = (find_column(table, SPELLINGS[name], origin) for name in ("label", "score", "image"))
@@ -36,7 +35,16 @@ def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mappin
     if source.format == "table" and any(table[name].has_nulls() for name in (box[0], label) if name):
         totals = is_total(table[image]).to_numpy() & (blank(*box) | blank(label or box[0])) if image else False
         rows = np.append(rows, np.flatnonzero(blank(*box, label, score) | totals))
+    if source.file_format == "csv" and image and label and _ends_in_a_total(table[image], table[label]):
+        rows = np.append(rows, len(table) - 1)
     return flagged(rows, len(table)) if len(rows) else None
+
+
+def _ends_in_a_total(images: pl.Series, labels: pl.Series) -> bool:
+    """A total may count the labels too. It then shares neither its image nor its label with any other row."""
+    if len(images) < 2 or not is_total(images.tail(1)).all():
+        return False
+    return all(column.alias("").is_unique()[-1] for column in (images, labels))
 
 
 def is_total(names: pl.Series) -> pl.Series:

@@ -40,7 +40,7 @@ class Options:
     image_columns: tuple[str, ...] | None = None
     detection_origin: int | None = None
     class_agnostic: bool = False
-    as_pycocotools: bool = False  # A COCO file's areas and flags are taken as written, placeholders too.
+    as_pycocotools: bool = False  # A COCO file's boxes, areas and flags are taken as written, placeholders too.
     cap_grows: bool = False  # To the most references in any image.
     classes_by: Literal["name", "id"] | None = None  # For digits that could be either. The boxes settle it.
 

@@ -92,7 +92,7 @@ class Inspection:
 
     def ids(self, name: str, meaning: str) -> pl.Series:
         column = self.source.boxes[name]
-        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
             raise self._wrong_type(name, "integers or text")
         if column.dtype.is_float():
             values = column.to_numpy()
