@@ -245,8 +245,8 @@ def test_frames_are_compared_with_frames_and_not_with_ids(videos, tmp_path):
 
 @pytest.mark.parametrize("column", ["seq", "clip", "file_path"])
 def test_a_column_about_each_box_does_not_split_the_images(column):
-    true = TRUE.with_columns(pl.format("{}", pl.row_index()).alias(column))
-    found = FOUND.with_columns(pl.format("{}", pl.row_index() + 6 * (pl.row_index() > 0)).alias(column))
+    true = TRUE.with_columns(pl.format("{} {}", NUMBER, pl.row_index().over("image")).alias(column))
+    found = FOUND.with_columns(pl.format("{} {}", NUMBER, pl.row_index().over("image") + 2).alias(column))
     assert "--image-columns image" in refusal(true, found)
     assert ap(true, found, image_columns="image") == RIGHT
 

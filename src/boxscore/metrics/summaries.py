@@ -1,5 +1,7 @@
 """AP by class and IoU limit, its means, and a protocol's summary."""
 
+from functools import cache
+
 import polars as pl
 
 from boxscore.arrays import collect, divide
@@ -48,11 +50,14 @@ def summary(run: Run, by: By) -> pl.LazyFrame:
     )
     recalls = [pl.when(source=name).then(divide(pl.col(name), pl.col("references"))) for name in totals]
     means = steady_mean(read.with_columns(value=pl.coalesce(*recalls, "ap")), [*slicing.keys, "metric"], "value")
-    figures = {
-        metric.name: pl.col("value").filter(metric=place).first() for place, metric in enumerate(protocol.metrics)
-    }
+    figures = {metric.name: _value_of(place) for place, metric in enumerate(protocol.metrics)}
     table = slicing.rows().join(means.group_by(slicing.keys).agg(**figures), on=slicing.keys, how="left")
     return slicing.finish(table, list(figures))
+
+
+@cache
+def _value_of(metric: int) -> pl.Expr:
+    return pl.col("value").filter(metric=metric).first()
 
 
 def match_for_summary(matcher: Matcher) -> None:

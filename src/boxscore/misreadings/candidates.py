@@ -220,7 +220,7 @@ def _fewer_image_columns(sample: Sample) -> Iterator[Candidate]:
         merged = pl.lit(pl.Series("image_index", index, pl.UInt32)).gather(pl.col("image_index"))
         main = sides[0].columns["image"]
         message = f"Far more boxes match if {main!r} alone names an image. Set {as_option([main])}."
-        yield Candidate(message, now, (now[0].with_columns(merged), now[1].with_columns(merged)), _FEW)
+        yield Candidate(message, now, (now[0].with_columns(merged), now[1].with_columns(merged)), _FEW, 2)
 
 
 def _image_numberings(sample: Sample) -> Iterator[Candidate]:

@@ -35,6 +35,8 @@ def _refuse_shares_as_pixels(sample: Sample) -> None:
         (sample.options.references, sample.options.detections),
     )
     far = [np.maximum(*(spread_over(side[name].to_numpy()) for name in ("x2", "y2"))) for side in sides]
+    if not any(((edges > 0) & (edges <= 1)).any() for edges in far):
+        return
     for edges, side, own in zip(far, sample.built.linked, given, strict=True):
         shares, pixels = np.count_nonzero((edges < 1) & (edges > 0)), np.count_nonzero(edges >= 4)
         if min(shares, pixels) >= max(2, len(edges) / 20) and not (own.units or side.conversion.is_normalised):
@@ -98,7 +100,7 @@ def _stated_sizes(sample: Sample, side: int) -> tuple[pl.DataFrame, str] | None:
 def _refuse_frames_of_several_sources(sample: Sample) -> None:
     """Matches mostly agree in a column that is a camera, but some cross. Beside frames, it may have any name."""
     dataset, frame = sample.dataset, sample.built.linked[0].boxes.images.columns["image"]
-    for ours in dataset.reference_columns:
+    for ours in dataset.reference_columns if dataset.detection_columns.width else ():
         theirs = dataset.detection_columns.get_column(ours.name, default=None)
         is_key = all(
             each is not None and (each.dtype.is_integer() or each.dtype in (pl.String, pl.Categorical, pl.Enum))

@@ -94,7 +94,7 @@ class Sample:
 
 def spread_over(values: Floats) -> Floats:
     """Some of the values. An even stride could fall in step with the detections of each image, which come sorted."""
-    return values.take(np.arange(min(len(values), SAMPLE_BOXES)) * _LARGE_PRIME % len(values))
+    return values if len(values) <= SAMPLE_BOXES else values.take(np.arange(SAMPLE_BOXES) * _LARGE_PRIME % len(values))
 
 
 def most_confident(references: int) -> int:

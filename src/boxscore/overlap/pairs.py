@@ -1,13 +1,14 @@
 """Join detections to the references of their image and class, and measure each pair's overlap."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from boxscore.arrays import Floats, divide
 from boxscore.overlap.grid import Grid, is_crowded
-from boxscore.overlap.reach import AXES, core, extent
+from boxscore.overlap.reach import AXES, reach_test
 from boxscore.protocols import Geometry
 
 ANY_OVERLAP = 1e-30
@@ -28,17 +29,10 @@ def overlapping_pairs(
     trim = min(at_least, 0.5)
     left = detections.lazy().with_row_index("detection").with_columns(key=key)
     right = references.lazy().with_row_index("reference").with_columns(key=key)
-    conditions = []
+    conditions: list[pl.Expr] = []
     if at_least > 0:
-        ours, theirs = {}, {}
-        for axis in AXES:
-            low, high = f"core_{axis}1", f"core_{axis}{1 if trim == 0.5 else 2}"
-            ours[low], ours[high] = core(axis, trim, geometry)
-            theirs[f"from_{axis}"], theirs[f"to_{axis}"] = extent(axis, geometry)
-            conditions += [pl.col(high) >= pl.col(f"from_{axis}"), pl.col(low) <= pl.col(f"to_{axis}")]
-        # Rounding to float32 keeps every true comparison true, and halves what the join moves.
-        left = left.with_columns(edge.cast(pl.Float32).alias(name) for name, edge in ours.items())
-        right = right.with_columns(edge.cast(pl.Float32).alias(name) for name, edge in theirs.items())
+        ours, theirs, can_reach = reach_test(trim, geometry)
+        left, right, conditions = left.with_columns(ours), right.with_columns(theirs), [can_reach]
         if is_crowded(references, detections, classes):
             grid = Grid.fit(references, detections, trim, geometry)
             left, right = grid.detections(left), grid.references(right)
@@ -68,6 +62,15 @@ def _measure(
         for side, table in (("detection", detections), ("reference", references))
         for name in box
     }
+    if has_crowds := references["crowd"].any():
+        fetched["crowd"] = pl.lit(references["crowd"]).gather(pl.col("reference"))
+    shared, iou = _overlap(geometry, has_crowds)
+    return pairs.with_columns(**fetched).with_columns(shared=shared).with_columns(iou=iou).drop("shared", *fetched)
+
+
+@cache
+def _overlap(geometry: Geometry, has_crowds: bool) -> tuple[pl.Expr, pl.Expr]:
+    """The area that a pair's boxes share, and their IoU from a column `shared` that holds it."""
 
     def area(side: str) -> pl.Expr:
         if geometry == "continuous":
@@ -87,14 +90,7 @@ def _measure(
     )
     shared = pl.col("shared")
     union = area("detection") + area("reference") - shared
-    if references["crowd"].any():
-        union = (
-            pl.when(pl.lit(references["crowd"]).gather(pl.col("reference"))).then(area("detection")).otherwise(union)
-        )
+    if has_crowds:
+        union = pl.when("crowd").then(area("detection")).otherwise(union)
     iou = divide(shared, union + 1e-7 if geometry == "float32" else union.clip(_TINY))
-    return (
-        pairs.with_columns(**fetched)
-        .with_columns(shared=width * height)
-        .with_columns(iou=iou.cast(pl.Float64))
-        .drop("shared", *fetched)
-    )
+    return width * height, iou.cast(pl.Float64)

@@ -4,12 +4,28 @@ A reference that covers a share of a detection reaches the detection's core: wha
 that share from each side. From a share of 0.5 up, the core is the detection's centre.
 """
 
+from functools import lru_cache
+
 import polars as pl
 
 from boxscore.protocols import Geometry
 
 AXES = ("x", "y")
 _ROUNDING_MARGIN = 0.01  # As a share of the reference's side.
+
+
+@lru_cache(maxsize=32)  # Building expressions is a tenth of a small join's time.
+def reach_test(trim: float, geometry: Geometry) -> tuple[list[pl.Expr], list[pl.Expr], pl.Expr]:
+    """The columns that detections and references bring to the join, and the condition on those."""
+    ours, theirs, conditions = {}, {}, []
+    for axis in AXES:
+        low, high = f"core_{axis}1", f"core_{axis}{1 if trim == 0.5 else 2}"
+        ours[low], ours[high] = core(axis, trim, geometry)
+        theirs[f"from_{axis}"], theirs[f"to_{axis}"] = extent(axis, geometry)
+        conditions += [pl.col(high) >= pl.col(f"from_{axis}"), pl.col(low) <= pl.col(f"to_{axis}")]
+    # Rounding to float32 keeps every true comparison true, and halves what the join moves.
+    left, right = ([edge.cast(pl.Float32).alias(name) for name, edge in side.items()] for side in (ours, theirs))
+    return left, right, pl.all_horizontal(conditions)
 
 
 def core(axis: str, trim: float, geometry: Geometry) -> tuple[pl.Expr, pl.Expr]:

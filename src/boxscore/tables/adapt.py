@@ -24,7 +24,9 @@ def adapt(dataset: Dataset, protocol: Protocol) -> Dataset:
         pl.Series("crowd", crowd & (protocol.crowd in ("absorb", "credit"))),
         pl.Series("ignore", (ignore & (protocol.ignore != "count")) | (crowd & (protocol.crowd == "ignore"))),
     ]
-    dataset = dataset.replace(references=dataset.references.drop("crowd", "ignore").hstack(flags))
+    dataset = dataset.replace(
+        references=pl.DataFrame(dataset.references.to_dict() | {flag.name: flag for flag in flags})
+    )
     if protocol.class_agnostic:
         return _as_one_class(dataset)
     return _with_ancestors(dataset) if protocol.hierarchy and len(dataset.hierarchy) else dataset

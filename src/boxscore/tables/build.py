@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,8 +32,13 @@ class Linked(NamedTuple):
     conversion: Conversion
 
     def table(self, images: pl.DataFrame) -> pl.DataFrame:
-        keys = {"row": input_rows(self.boxes.source), "image_index": self.image_index, "class_index": self.class_index}
-        return pl.DataFrame(keys | self.conversion.applied(self.boxes.values, images, self.image_index))
+        keys: dict[str, Any] = {
+            "row": input_rows(self.boxes.source),
+            "image_index": self.image_index,
+            "class_index": self.class_index,
+        }
+        values = self.conversion.applied(self.boxes.values, images, self.image_index)
+        return pl.DataFrame([pl.Series(name, column) for name, column in (keys | values).items()])
 
     def user_columns(self, of_images: Collection[str]) -> pl.DataFrame:
         return pl.DataFrame([column for column in self.boxes.user_columns if column.name not in of_images])

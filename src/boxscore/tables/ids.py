@@ -100,6 +100,8 @@ def union(first: pl.Series, second: pl.Series) -> pl.Series:
 
 def rising_order(ids: pl.Series) -> pl.Series:
     """Return the order of distinct ids: by value if all spell whole numbers, else as text."""
+    if ids.dtype == pl.Int64 and not ids.has_nulls():  # Polars takes longer to start than NumPy to finish.
+        return pl.Series(np.argsort(ids.to_numpy(), kind="stable"))
     if ids.dtype == pl.String and ids.str.contains(f"^{_WHOLE}$").all():
         return ids.to_frame("id").select(pl.arg_sort_by(pl.col("id").str.len_bytes(), "id")).to_series()
     return ids.arg_sort()
@@ -187,6 +189,8 @@ def listed_once(table: pl.DataFrame, key: str, what: str, origin: str) -> pl.Dat
         raise InputError(f"{origin}: each {what} needs an integer or text as its id, not {ids.dtype}.")
     if (ids := as_shown(ids)).has_nulls():
         raise InputError(f"{origin}: {what} {ids.is_null().arg_true()[0] + 1} of the list has no id.")
+    if ids.dtype == table[key].dtype == pl.Int64 and ((numbers := ids.to_numpy())[1:] > numbers[:-1]).all():
+        return table
     table = table.with_columns(ids)
     if ids.n_unique() < len(ids):
         table = table.unique(maintain_order=True)

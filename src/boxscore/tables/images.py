@@ -67,7 +67,7 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
     is_new = np.arange(len(known.table)) >= len(is_kept)
 
     kept = np.flatnonzero(np.append(is_kept, is_new[len(is_kept) :]))
-    rows = kept.take(rising_order(known.table[kept]["image"]).to_numpy())
+    rows = kept.take(rising_order(known.table["image"][kept]).to_numpy())
     index = np.full(len(known.table), UNKNOWN)
     index[rows] = np.arange(len(rows))
     ours, theirs = index.take(true.rows), followed(places, index)
@@ -155,7 +155,7 @@ def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
         return images
     ids, names = images["image"], next((each.names for each in new.namings if each.kind == "file name"), None)
     more, rows = new.table["image"], pl.DataFrame([column for column in new.table if column.name in images])
-    is_taken = bool(np.isin(*codes_of(more, ids)).any())
+    is_taken = bool((positions(more, ids) != UNKNOWN).any())
     if ids.dtype.is_integer() and (is_taken or ("file" in images and not as_integers(more).dtype.is_integer())):
         rows = rows.with_columns(file=spelled(more if names is None else names))
         more = pl.Series(range(first := max(ids.drop_nulls(), default=0) + 1, first + len(more)))
@@ -167,7 +167,8 @@ def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
         both = pl.concat([spelled(ids), spelled(more).alias("image")])
         both = as_integers(both) if ids.dtype.is_integer() else both
         images, more = images.with_columns(image=both[: len(ids)]), both[len(ids) :]
-    return pl.concat([images, rows.with_columns(image=more)], how="diagonal_relaxed")
+    rows = pl.DataFrame(rows.to_dict() | {"image": more})
+    return images.vstack(rows) if rows.schema == images.schema else pl.concat([images, rows], how="diagonal_relaxed")
 
 
 def _with_sizes_of(found: ImageList, places: Integers, known: ImageList, options: Options) -> ImageList:
