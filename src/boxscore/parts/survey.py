@@ -83,7 +83,7 @@ def _survey_chunk(chunk: Chunk, role: Role, options: Options) -> tuple[Sample, s
 def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
     """One detection that is plainly in pixels settles the units. It then stands in for all, whose boxes stay unread.
 
-    None where that will not do: a row without a score above 0 may be a marker, which only its box can tell.
+    None where that will not do, as when a row without a score above 0 turns out to be a marker.
     """
     first = chunk.head(_FIRST_ROWS).read()
     boxes = check_boxes(evened_out(first, "detections"), "detections", options)
@@ -93,8 +93,10 @@ def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
     score = require_column(first.boxes, "score", first.origin)
     read = {score, *boxes.images.columns.values(), *boxes.labels.columns.values()}
     source = chunk.read(list(read))
-    if not (source.boxes[score].cast(pl.Float64, strict=False) > 0).fill_null(False).all():
-        return None
+    if len(unscored := (source.boxes[score].cast(pl.Float64, strict=False) > 0).fill_null(False).not_().arg_true()):
+        doubtful = dataclasses.replace(source, boxes=chunk.read().boxes[unscored])
+        if check_boxes(evened_out(doubtful, "detections"), "detections", options).has_markers:
+            return None
     sample = _sample(source, boxes, telling[:1], np.ones(len(source.boxes), dtype=bool))
     stand_in = np.full(len(sample.is_box), telling[0])
     others = (pick(column, stand_in) for column in first.boxes if column.name not in (*read, FILE, LINE))

@@ -114,7 +114,7 @@ def _groups_that_count(tables: Sequence[Keys]) -> list[str]:
         having = [keys for keys in tables if group in keys.columns]
         if group in LIKELY_GROUPS and not (len(having) == 2 and _share_a_value(group, having)):
             continue
-        if _tells_apart(group, having, []):
+        if having and _tells_apart(group, having, []):
             groups.append(group)
     return groups
 
@@ -258,7 +258,7 @@ def _from_user(given: Source, chosen: Sequence[str] | None, groups: Sequence[str
     inspection.close()
     if "image" in columns and spelled(keys.distinct["image"]).str.contains("/", literal=True).any():
         groups = []  # The names hold them already.
-    groups = [group for group in _ALL_GROUPS if group in (*groups, *_groups_that_count([keys]))]
+    groups = sorted({*groups, *_groups_that_count([keys])}, key=_ALL_GROUPS.index)
     shown, namings = _named(keys.distinct, columns, groups)
 
     sizes = {side: (side, f"image_{side}", f"img_{side}", side[0]) for side in ("width", "height")}
