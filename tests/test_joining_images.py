@@ -291,3 +291,14 @@ def test_a_frame_without_references_beside_one_without_detections():
 
 def test_a_total_that_counts_the_labels(tmp_path):
     assert ap(saved(tmp_path / "true.csv", TRUE.write_csv() + "Total,36,1,2,3,4\n"), FOUND) == RIGHT
+
+
+@pytest.mark.parametrize("name", [None, "pond_14.jpg"])
+def test_added_images_whose_file_names_are_missing_or_equal(name, tmp_path):
+    results = as_coco(
+        pl.concat([FOUND, FOUND.tail(1).with_columns(image=pl.lit("pond_14.jpg"), score=0.0)]),
+        pl.concat([IMAGES, IMAGES.tail(1).with_columns(image=pl.lit("pond_14.jpg"))]),
+    )
+    results["images"][12]["file_name"] = name
+    evaluation = bs.evaluate(TRUE, saved(tmp_path / "found.json", results))
+    assert (evaluation.metrics["AP"], evaluation.images["image"].drop_nulls().n_unique()) == (RIGHT, 14)

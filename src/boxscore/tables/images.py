@@ -160,7 +160,8 @@ def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
         rows = rows.with_columns(file=spelled(more if names is None else names))
         more = pl.Series(range(first := max(ids.drop_nulls(), default=0) + 1, first + len(more)))
     elif names is not None and (is_taken or (new.is_declared and ids.dtype == pl.String)):
-        more = names
+        are_free = not (names.has_nulls() or names.is_duplicated().any() or (positions(names, ids) != UNKNOWN).any())
+        more = names if are_free else spelled(more) + "/" + spelled(names).fill_null("") if is_taken else more
     if images.is_empty():
         images = images.with_columns(image=more.clear())
     elif ids.dtype != more.dtype:
