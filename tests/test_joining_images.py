@@ -302,3 +302,9 @@ def test_added_images_whose_file_names_are_missing_or_equal(name, tmp_path):
     results["images"][12]["file_name"] = name
     evaluation = bs.evaluate(TRUE, saved(tmp_path / "found.json", results))
     assert (evaluation.metrics["AP"], evaluation.images["image"].drop_nulls().n_unique()) == (RIGHT, 14)
+
+
+def test_a_list_of_numbers_that_fit_the_files_where_the_ids_repeat():
+    true, found = both(image_id=FRAME, file_name=pl.format("{}.jpg", NUMBER))
+    first_two = ap(*(table.filter(NUMBER < 3) for table in (TRUE, FOUND)))
+    assert ap(true, found, [1, 2], subset=True) == exactly(first_two)

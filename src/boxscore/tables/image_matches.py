@@ -33,6 +33,10 @@ class Match(NamedTuple):
         return int(np.count_nonzero((self.pairing.places != UNKNOWN) | self.pairing.in_doubt))
 
     @property
+    def is_complete(self) -> bool:
+        return self.found == len(self.pairing.places) and not self.pairing.doubt
+
+    @property
     def by(self) -> str:
         if columns := self.wanted.columns or self.known.columns:
             return " and ".join(columns)
@@ -52,19 +56,15 @@ def match_lists(wanted: ImageList, known: ImageList, known_apart: Flags | None =
     others: list[Match] = []
     for ours, theirs in sorted(pairs, key=_preference) if len(pairs) > 1 else pairs:
         settled = None
-        if (
-            ours.names.dtype.is_integer()
-            and others
-            and others[0].found == len(wanted.table)
-            and not _are_files(ours, theirs)
-        ):
-            theirs = theirs._replace(names=stem_numbers(theirs.names))  # Only as a rival, so a quick look will do.
+        is_only_a_rival = bool(others) and others[0].is_complete and not _are_files(ours, theirs)
+        if is_only_a_rival and ours.names.dtype.is_integer():
+            theirs = theirs._replace(names=stem_numbers(theirs.names))  # Far quicker than comparing them as text.
         if _are_files(ours, theirs) and by_id is not None:
             settled = _where_both_agree(by_id, ours.names, theirs.names)
         pairing = Pairing(ours.names, theirs.names, are_apart, settled, bool(ours.columns and theirs.columns))
         match = Match(ours, theirs, pairing)
         (by_name if _are_files(ours, theirs) and match.found else others).append(match)
-        if by_name and match.found == len(wanted.table) and not pairing.doubt:
+        if by_name and match.is_complete:
             break
 
     def ranked(matches: list[Match]) -> list[Match]:
