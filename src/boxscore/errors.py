@@ -17,6 +17,21 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "") or "none"
 
 
+def as_options(options: Mapping[str, Any]) -> str:
+    """Write options for advice, as keywords and as flags: `class_offset=1 (--class-offset 1)`."""
+    flags = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            flags.append(flag)
+        elif isinstance(value, int) and value < 0:  # After a space, it would look like another flag.
+            flags.append(f"{flag}={value}")
+        else:
+            flags.append(f"{flag} {','.join(value) if isinstance(value, list) else value}")
+    keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return f"{keywords} ({' '.join(flags)})"
+
+
 def checked_number(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         bounds = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"

@@ -5,12 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from boxscore.errors import InputError
+from boxscore.errors import InputError, as_options
 from boxscore.formats.columns import FRAMES, find_column, is_known
-from boxscore.misreadings.candidates import SIDE_NAMES, as_options
+from boxscore.misreadings.candidate import SIDE_NAMES
 from boxscore.misreadings.sample import Sample, close_pairs, spread_over
 from boxscore.tables.ids import positions, spelled
-from boxscore.tables.image_lists import as_option
 from boxscore.tables.keys import is_among
 from boxscore.tables.units import SIZES, refuse_other_sizes
 
@@ -22,18 +21,15 @@ _OF_A_SOURCE = re.compile(
 
 
 def refuse_contradictions(sample: Sample) -> None:
-    _refuse_shares_as_pixels(sample)
+    _refuse_normalised_as_pixels(sample)
     _refuse_other_stated_sizes(sample)
     if sample.options.image_columns is None:
-        _refuse_frames_of_several_sources(sample)
+        _refuse_matches_across_cameras(sample)
 
 
-def _refuse_shares_as_pixels(sample: Sample) -> None:
+def _refuse_normalised_as_pixels(sample: Sample) -> None:
     """Most boxes decide, so that one past the edge cannot turn normalised boxes into pixels."""
-    sides, given = (
-        (sample.dataset.references, sample.dataset.detections),
-        (sample.options.references, sample.options.detections),
-    )
+    sides, given = (sample.dataset.references, sample.dataset.detections), sample.given
     far = [np.maximum(*(spread_over(side[name].to_numpy()) for name in ("x2", "y2"))) for side in sides]
     if not any(((edges > 0) & (edges <= 1)).any() for edges in far):
         return
@@ -64,11 +60,7 @@ def _refuse_shares_as_pixels(sample: Sample) -> None:
 
 
 def _refuse_other_stated_sizes(sample: Sample) -> None:
-    stated = [
-        _stated_sizes(sample, side)
-        for side in (0, 1)
-        if (sample.options.references, sample.options.detections)[side].units != "pixels"
-    ]
+    stated = [_stated_sizes(sample, side) for side in (0, 1) if sample.given[side].units != "pixels"]
     lists = [(sample.dataset.images, "the list of images"), *filter(None, stated)]
     for place, (first, first_origin) in enumerate(lists[1:], start=1):
         for second, second_origin in lists[:place]:
@@ -97,25 +89,32 @@ def _stated_sizes(sample: Sample, side: int) -> tuple[pl.DataFrame, str] | None:
     return sizes.with_columns(dataset.images["image"].gather(sizes["image_index"])), origin
 
 
-def _refuse_frames_of_several_sources(sample: Sample) -> None:
-    """Matches mostly agree in a column that is a camera, but some cross. Beside frames, it may have any name."""
-    dataset, frame = sample.dataset, sample.built.linked[0].boxes.images.columns["image"]
-    for ours in dataset.reference_columns if dataset.detection_columns.width else ():
-        theirs = dataset.detection_columns.get_column(ours.name, default=None)
-        is_key = all(
-            each is not None and (each.dtype.is_integer() or each.dtype in (pl.String, pl.Categorical, pl.Enum))
-            for each in (ours, theirs)
-        )
-        may_be_source = is_among(frame, FRAMES) or _OF_A_SOURCE.search(ours.name)
-        if theirs is None or not (is_key and may_be_source) or is_known(ours.name) or _OF_ONE_BOX.search(ours.name):
-            continue
-        pairs = close_pairs(sample.references, sample.all_detections)
-        true = spelled(ours.alias("").gather(sample.references["at"].gather(pairs["reference"])))
-        found = spelled(theirs.alias("").gather(sample.all_detections["at"].gather(pairs["detection"])))
+def _refuse_matches_across_cameras(sample: Sample) -> None:
+    """Refuse a column that may be a camera if most matches agree in it, but some join two of its values."""
+    dataset, main = sample.dataset, sample.built.linked[0].boxes.images.columns["image"]
+    ours, theirs = dataset.reference_columns, dataset.detection_columns
+    shared = [name for name in ours.columns if name in theirs and _may_be_a_camera(name, main)]
+    if not (names := [name for name in shared if _holds_ids(ours[name]) and _holds_ids(theirs[name])]):
+        return
+    pairs = close_pairs(sample.references, sample.all_detections)
+    for name in names:
+        true = spelled(ours[name].alias("").gather(sample.references["at"].gather(pairs["reference"])))
+        found = spelled(theirs[name].alias("").gather(sample.all_detections["at"].gather(pairs["detection"])))
         if len(pairs) / 3 <= (true == found).sum() < (true == found).count():
-            together = [*sample.built.images.columns[:-1], ours.name, frame]
+            groups = sample.built.images.columns[:-1]
             raise InputError(
-                f"Detections match references of the same {frame!r} and another {ours.name!r}. If each {ours.name!r} "
-                f"has images of its own, set {as_option(together)}. If it describes a box, set "
-                f"{as_option([name for name in together if name != ours.name])}."
+                f"Detections match references of the same {main!r} and another {name!r}. If each {name!r} has "
+                f"images of its own, set {as_options({'image_columns': [*groups, name, main]})}. If it describes a "
+                f"box, set {as_options({'image_columns': [*groups, main]})}."
             )
+
+
+def _may_be_a_camera(name: str, image_column: str) -> bool:
+    """Beside a frame number it may have any name, except those of columns about one box."""
+    if is_known(name) or _OF_ONE_BOX.search(name):
+        return False
+    return is_among(image_column, FRAMES) or bool(_OF_A_SOURCE.search(name))
+
+
+def _holds_ids(column: pl.Series) -> bool:
+    return column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum)

@@ -37,7 +37,7 @@ def from_resized_frames(
         (1 / longer, (1 - size / longer) / 2),
         (1 / shorter, zero),
     ]
-    few = references.with_row_index("reference").group_by(_KEYS, maintain_order=True).head(20)
+    few = references.group_by(_KEYS, maintain_order=True).head(20)
     pairs = detections.select(_KEYS).with_row_index("detection").join(few, _KEYS, maintain_order="left_right")
     rows, true = pairs["detection"].to_numpy(), corners_of(pairs)
     restored = []
@@ -87,7 +87,7 @@ def with_corners(boxes: pl.DataFrame, low: Floats, high: Floats) -> pl.DataFrame
     return boxes.with_columns(**dict(zip(GEOMETRY, (*low, *high, (high - low).prod(axis=0)), strict=True)))
 
 
-def probes(detections: pl.DataFrame) -> pl.DataFrame:
+def detections_to_look_up(detections: pl.DataFrame) -> pl.DataFrame:
     """The top detections of a few images that have several. One box alone fits some image by chance."""
     counts = detections.group_by("image_index").len().filter(pl.col("len") > 1)
     images = counts.top_k(_PROBED_IMAGES, by=["len", "image_index"])["image_index"]

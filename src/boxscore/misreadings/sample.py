@@ -26,6 +26,7 @@ class Sample:
 
     def __init__(self, matcher: Matcher, built: Built, options: Options, references_of: ReferencesOf) -> None:
         self.built, self.options, self._references_of = built, options, references_of
+        self.given = (options.references, options.detections)  # What the user has set for each side.
         self.dataset, self.is_class_agnostic = matcher.as_read, matcher.protocol.class_agnostic
         scores, references = matcher.dataset.detections["score"].to_numpy(), len(matcher.dataset.references)
         # Only confident detections count: among a hundred guesses an image, some fit under any reading.

@@ -1,19 +1,44 @@
 """Try the candidate readings, and keep the present one, take a dialect, or refuse."""
 
 import dataclasses
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.matching import Matcher
-from boxscore.misreadings.candidates import CANDIDATES, Candidate
+from boxscore.misreadings import of_boxes, of_classes, of_images
+from boxscore.misreadings.candidate import Candidate
 from boxscore.misreadings.contradictions import refuse_contradictions
 from boxscore.misreadings.fitting import corners_of, with_corners, without_bias
 from boxscore.misreadings.sample import ReferencesOf, Sample, best_pairs, quality
 from boxscore.tables import Options
 from boxscore.tables.build import Built
 from boxscore.tables.units import may_differ_in_origin
+
+
+class _Kind(NamedTuple):
+    about: str  # "boxes", "classes" or "images".
+    readings: Callable[[Sample], Iterator[Candidate]]
+    only_if_little_matches: bool = False
+    ignores_classes: bool = False
+
+
+CANDIDATES = (
+    _Kind("boxes", of_boxes.poses),
+    _Kind("boxes", of_boxes.box_formats, only_if_little_matches=True, ignores_classes=True),
+    _Kind("boxes", of_boxes.score_first, only_if_little_matches=True, ignores_classes=True),
+    _Kind("boxes", of_boxes.resized_frames, only_if_little_matches=True, ignores_classes=True),
+    _Kind("classes", of_classes.dialects),
+    _Kind("classes", of_classes.numberings),
+    _Kind("classes", of_classes.other_list, only_if_little_matches=True),
+    _Kind("images", of_images.other_keys),
+    _Kind("images", of_images.fewer_columns),
+    _Kind("images", of_images.numberings, only_if_little_matches=True, ignores_classes=True),
+    _Kind("images", of_images.other_names),
+)
 
 
 def better_options(matcher: Matcher, built: Built, options: Options, references_of: ReferencesOf) -> Options | None:
@@ -40,10 +65,10 @@ def better_options(matcher: Matcher, built: Built, options: Options, references_
 def _best_candidate(sample: Sample) -> Candidate | None:
     is_settled = {"classes": sample.is_class_agnostic, "images": sample.options.image_columns is not None}
     best, most = None, -np.inf
-    for entry in CANDIDATES:
-        if is_settled.get(entry.about) or (entry.only_if_little_matches and not sample.little_matches):
+    for kind in CANDIDATES:
+        if is_settled.get(kind.about) or (kind.only_if_little_matches and not sample.little_matches):
             continue
-        for candidate in entry.readings(sample.without_classes if entry.ignores_classes else sample):
+        for candidate in kind.readings(sample.without_classes if kind.ignores_classes else sample):
             if (gain := _gain(candidate)) is not None and gain > most:
                 best, most = candidate, gain
     return best

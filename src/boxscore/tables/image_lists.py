@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, as_options, listing
 from boxscore.formats.columns import FILE_NAMES, FRAMES, SPELLINGS, column_names, find_column, require_column
 from boxscore.formats.source import FILE, Source
 from boxscore.formats.text import as_integers
@@ -145,20 +145,16 @@ def _refuse_file_for_each_video(references: Boxes, detections: Boxes, groups: Se
     sides = [side for side in sides if not _has_a_file_for_each_class(side)]
     if sides and _tells_apart(SOURCE_FILE, [side.images for side in sides], groups):
         column, files = sides[0].images.columns["image"], listing(sides[0].source.file_names.values(), 3)
+        with_file, alone = (as_options({"image_columns": each}) for each in ([SOURCE_FILE, column], [column]))
         raise InputError(
             f"The same {column!r} comes in several files ({files}). If each file is a video or a folder with "
-            f"frames of its own, set {as_option([SOURCE_FILE, column])}. If the files are pieces of one table, "
-            f"set {as_option([column])}."
+            f"frames of its own, set {with_file}. If the files are pieces of one table, set {alone}."
         )
 
 
 def _has_a_file_for_each_class(side: Boxes) -> bool:
     pairs = pl.DataFrame({"file": side.source.boxes[FILE], "class": side.labels.rows()}).unique()
     return len(pairs) == pairs["file"].n_unique() == pairs["class"].n_unique()
-
-
-def as_option(columns: Sequence[str]) -> str:
-    return f"image_columns={list(columns)!r} (--image-columns {','.join(columns)})"
 
 
 def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Flags, Integers
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, as_options, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.file_names import Pairing, stem_numbers
 from boxscore.tables.ids import UNKNOWN, followed, pick, positions, spelled
-from boxscore.tables.image_lists import ImageList, Naming, as_option
+from boxscore.tables.image_lists import ImageList, Naming
 
 
 class Rival(NamedTuple):
@@ -120,7 +120,7 @@ def settled_places(match: Match, wanted: ImageList, known: ImageList) -> Integer
         raise InputError(
             f"The image ids of {wanted.origin} and {known.origin} agree, but no file name does: "
             f"{listing(files[0][0], 3)} against {listing(files[1][0], 3)}. If they are the same images under other "
-            f"names, set {as_option(['image_id'])}."
+            f"names, set {as_options({'image_columns': ['image_id']})}."
         )
     return match.pairing.places.copy()
 
@@ -139,6 +139,6 @@ def find_rivals(best: Match, others: Sequence[Match], now: Integers, index: Inte
         if other.by != best.by and (moved := (instead != now) & (instead != UNKNOWN) & (now != UNKNOWN)).any():
             images = np.arange(count, dtype=np.uint32)
             images[now[moved]] = instead[moved]
-            option = as_option(["image_id" if other.by == "id" else "file_name"])
+            option = as_options({"image_columns": ["image_id" if other.by == "id" else "file_name"]})
             rivals.append(Rival(other.by, option, images))
     return rivals
