@@ -48,11 +48,10 @@ class Accumulator:
     ) -> None:
         self._protocol = protocol if isinstance(protocol, Protocol) else Protocol.named(protocol)
         self._box_format, self._options = Side(box_format).box_format, options
-        for name in sorted(options.keys() - _OPTIONS):
-            meant = "".join(
-                f" Did you mean {each!r}?" for each in get_close_matches(name, [*_OPTIONS, "box_format"], 1)
-            )
-            raise InputError(f"Accumulator has no option {name!r}.{meant}")
+        if unknown := sorted(options.keys() - _OPTIONS):
+            similar = get_close_matches(unknown[0], [*_OPTIONS, "box_format"], 1)
+            hint = f" Did you mean {similar[0]!r}?" if similar else ""
+            raise InputError(f"Accumulator has no option {unknown[0]!r}.{hint}")
         self.reset()
 
     def __len__(self) -> int:
@@ -83,7 +82,7 @@ class Accumulator:
                     f"Prediction {place} of the batch is of image {ids[1]!r}, and its target of {ids[0]!r}."
                 )
             batch.append((ids[0] if ids else None, _Image(detections, references)))
-        self._add(batch, 0)
+        self._add(batch, inexact_repeats=0)
 
     def merge(self, *others: "Accumulator | Iterable[Accumulator]") -> Self:
         """Add the images of other ranks to this accumulator, and return it."""
@@ -107,7 +106,7 @@ class Accumulator:
             seen |= boxes
         # A sampler pads the ranks to one length, so it repeats fewer images than there are ranks.
         images = [pair for rank in ranks for pair in (*rank._named.items(), *((None, i) for i in rank._unnamed))]
-        self._add(images, len(ranks))
+        self._add(images, inexact_repeats=len(ranks))
         return self
 
     def reset(self) -> None:
@@ -147,8 +146,8 @@ class Accumulator:
                 "with the same boxes, put an image_id in each target."
             )
 
-    def _add(self, images: list[tuple[int | str | None, _Image]], paddings: int) -> None:
-        """So many `paddings` may repeat an image from another batch, where a model's output is only nearly the same."""
+    def _add(self, images: list[tuple[int | str | None, _Image]], inexact_repeats: int) -> None:
+        """Up to `inexact_repeats` images may come again with nearly the same predictions, as from another batch."""
         named: dict[int | str, _Image] = {}
         for key, image in images:
             first = image if key is None else self._named.get(key) or named.setdefault(key, image)
@@ -158,7 +157,9 @@ class Accumulator:
                 raise InputError(f"image_id {key!r} came twice with different targets. Give each image its own id.")
             if _are_equal(first.detections, image.detections, _ROUNDING):
                 continue
-            if (paddings := paddings - 1) < 0 or not _share_the_best_box(first.detections, image.detections):
+            if (inexact_repeats := inexact_repeats - 1) < 0 or not _share_the_best_box(
+                first.detections, image.detections
+            ):
                 raise InputError(
                     f"image_id {key!r} came twice with different predictions. {_RESET} If they are tiles of one "
                     "picture, give all its boxes in one prediction, or each tile its own id."

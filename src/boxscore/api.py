@@ -19,7 +19,7 @@ from boxscore.parts.chunks import MOST_ROWS, ParquetFiles
 from boxscore.parts.workers import Progress, Workers
 from boxscore.protocols import PROTOCOLS, AreaRange, Protocol
 from boxscore.tables import Options, Side, build_dataset
-from boxscore.tables.adapt import with_room_for
+from boxscore.tables.adapt import with_cap_raised
 
 Columns = str | Sequence[str] | None
 
@@ -195,7 +195,7 @@ def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, 
     workers.announce(f"Matching {len(detections.boxes):,} detections to {len(references.boxes):,} references")
     built = build_dataset(references, detections, options)
     true = built.dataset.references
-    matcher = Matcher(built.dataset, with_room_for([true], protocol) if options.cap_grows else protocol)
+    matcher = Matcher(built.dataset, with_cap_raised([true], protocol) if options.cap_grows else protocol)
     match_for_summary(matcher)
     return better_options(matcher, built, options, lambda _: [true]) or Run(matcher)
 

@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ COMPRESSIONS: dict[str, Callable[[str | Path], Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+_ENDING = r"(?i)\.[^./\\]*({})?$".format("|".join(map(re.escape, COMPRESSIONS)))
 MOST_UNPACKED_BYTES = 4 * 10**9
 _OTHER_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 _SMALL_FILE = 32_768
@@ -69,7 +71,7 @@ def _unpacked(path: str | Path) -> bytes:
 
 @contextmanager
 def other_encoding(encoding: str | None) -> Iterator[None]:
-    """Within this block, files that are not Unicode have this encoding. Those beside them that are, stay so."""
+    """Within this block, read files that are not Unicode with this encoding. Unicode files are read as ever."""
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, TypeError):
@@ -107,18 +109,14 @@ def read_text(path: str | Path) -> str:
 
 
 def stems(paths: Sequence[str], origin: str = "") -> pl.Series:
-    """Name each file without its ending, and without the folders that all share. Those of a pattern's * stay."""
+    """Name each file without its ending, and without the folders that all share. A folder that * matched stays."""
     bounds = [min(paths), max(paths), *([origin] if "*" in origin else [])] if paths else [""]
     shared = 0
     for folders in zip(*(each.split(os.sep)[:-1] for each in bounds), strict=False):  # noqa: PTH206 (kept as typed)
         if len(set(folders)) > 1:
             break
         shared += len(folders[0]) + 1
-    names = (
-        pl.Series("image", paths, pl.String)
-        .str.slice(shared)
-        .str.replace(r"(?i)\.[^./\\]*(\.gz|\.gzip|\.bz2|\.xz)?$", "")
-    )
+    names = pl.Series("image", paths, pl.String).str.slice(shared).str.replace(_ENDING, "")
     return names.str.replace_all(os.sep, "/", literal=True)
 
 

@@ -94,7 +94,7 @@ def read_yolo(
 
 
 def _are_upright_rectangles(points: Floats) -> bool:
-    """Whether every edge of every outline is level or plumb."""
+    """Whether every edge of every outline is horizontal or vertical."""
     return bool((abs(points - np.roll(points, 1, axis=1)).min(axis=2) < 1e-5).all())
 
 
@@ -104,9 +104,8 @@ def _are_outlines(points: Floats) -> Flags:
     is_near = abs(points[:, 1] - points[:, 0]).max(axis=1) <= np.ptp(others, axis=1).max(axis=1)
     low, high = points[:, 2:].min(axis=1), points[:, 2:].max(axis=1)
     is_amid = (abs(points[:, 0] - (low + high) / 2) < (high - low) / 4).all(axis=1)
-    flags: Flags = (
-        is_near & ~is_amid & ((points > 0) & (points < 1)).all(axis=(1, 2))
-    )  # Poses write 0, 1 and 2 as flags.
+    is_inside = ((points > 0) & (points < 1)).all(axis=(1, 2))  # Poses write 0, 1 and 2 as flags.
+    flags: Flags = is_near & ~is_amid & is_inside
     return flags
 
 

@@ -10,6 +10,7 @@ from boxscore.arrays import Integers, flagged, run_starts, tally
 from boxscore.matching import Matcher, Scope
 from boxscore.matching.verdicts import curve_groups
 from boxscore.protocols import PROTOCOLS, Protocol
+from boxscore.tables.boxes import is_placeholder
 from boxscore.tables.ids import Coded
 
 
@@ -59,7 +60,7 @@ def usual_cap(protocol: Protocol) -> int:
 
 
 def count_oddities(matcher: Matcher) -> pl.DataFrame:
-    """One row: how much there is of what is allowed but seldom meant."""
+    """One row: counts of what is valid but probably a mistake, and the range of the scores."""
     dataset, scores = matcher.as_read, matcher.as_read.detections["score"].to_numpy()
     labelled, detected = (
         flagged(side["image_index"].to_numpy(), len(dataset.images))
@@ -77,7 +78,7 @@ def count_oddities(matcher: Matcher) -> pl.DataFrame:
         "undetected_images": np.count_nonzero(labelled & ~detected),
         "repeats": len(tied) - tied.n_unique(),
         "copies": np.count_nonzero((matches.iou.take(made) > 1 - 1e-6) & matches.hit.take(made)),
-        "placeholder_areas": np.count_nonzero(((area == 0) | (area == 1)) & (box_area > 32**2)),
+        "placeholder_areas": np.count_nonzero(is_placeholder(area) & (box_area > 32**2)),
     }
     lowest, highest = (scores.min(), scores.max()) if len(scores) else (np.inf, -np.inf)
     return pl.DataFrame(

@@ -12,7 +12,7 @@ from boxscore.misreadings import fitting
 from boxscore.misreadings.candidate import FEW, SEVERAL, SOME, Candidate, Sides
 from boxscore.misreadings.of_boxes import box_formats, resized_frames
 from boxscore.misreadings.sample import Sample
-from boxscore.tables.ids import UNKNOWN, first_rows, followed, positions, spelled
+from boxscore.tables.ids import UNKNOWN, first_rows, pick_places, positions, spelled
 
 
 def other_keys(sample: Sample) -> Iterator[Candidate]:
@@ -58,7 +58,7 @@ def numberings(sample: Sample) -> Iterator[Candidate]:
         orders["in order of file name"] = images["file"].arg_sort(nulls_last=True).to_numpy()
     for words, order in orders.items() if ids.dtype.is_integer() else ():
         for first in (0, 1):
-            moves[f"count from {first} {words}"] = followed(positions(numbers - first, pl.Series(here)), order)
+            moves[f"count from {first} {words}"] = pick_places(order, positions(numbers - first, pl.Series(here)))
     # Several numberings may come to the same. Each is tried once, under the first words for it.
     distinct = {move.tobytes(): (words, move) for words, move in reversed(moves.items())}
     for words, move in distinct.values():

@@ -14,7 +14,7 @@ AXES = ("x", "y")
 _ROUNDING_MARGIN = 0.01  # As a share of the reference's side.
 
 
-@lru_cache(maxsize=32)  # Building expressions is a tenth of a small join's time.
+@lru_cache(maxsize=32)  # On small inputs, building these expressions anew is a cost that shows.
 def reach_test(trim: float, geometry: Geometry) -> tuple[list[pl.Expr], list[pl.Expr], pl.Expr]:
     """The columns that detections and references bring to the join, and the condition on those."""
     ours, theirs, conditions = {}, {}, []

@@ -28,7 +28,7 @@ from boxscore.parts.work import fingerprint, once, work_folder
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset, Options, build_dataset
-from boxscore.tables.adapt import with_room_for
+from boxscore.tables.adapt import with_cap_raised
 from boxscore.tables.build import Built, input_rows
 
 _ROLES: tuple[Role, Role] = ("references", "detections")
@@ -85,7 +85,7 @@ def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[
     references_of = partial(_references_of, parts, dealt)
     if options.cap_grows:
         everywhere = np.ones(len(built.dataset.images), dtype=bool)
-        plan = plan._replace(protocol=with_room_for(references_of(everywhere), protocol))
+        plan = plan._replace(protocol=with_cap_raised(references_of(everywhere), protocol))
     matcher = Matcher(_spread_out(lists.read(), dealt, part_size), plan.protocol)
     try:
         better = better_options(matcher, built, options, references_of)

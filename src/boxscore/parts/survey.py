@@ -21,6 +21,7 @@ from boxscore.tables import Options
 from boxscore.tables.boxes import Boxes, check_boxes
 from boxscore.tables.build import input_rows
 from boxscore.tables.ids import pick
+from boxscore.tables.markers import lacks_score
 from boxscore.tables.units import telling_rows
 
 _FIRST_ROWS = 100
@@ -30,7 +31,7 @@ class Sample(NamedTuple):
     source: Source  # Rows as they were read.
     stands_for: Integers  # By row: how many of its image's rows it stands for.
     is_telling: Flags  # By row: its box may decide the units.
-    is_box: Flags  # By row: it is no mere marker of an empty image.
+    is_box: Flags  # By row: it is a box, not the marker of an empty image.
     image_columns: list[str]
     class_columns: list[str]
 
@@ -93,7 +94,7 @@ def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
     score = require_column(first.boxes, "score", first.origin)
     read = {score, *boxes.images.columns.values(), *boxes.labels.columns.values()}
     source = chunk.read(list(read))
-    if len(unscored := (source.boxes[score].cast(pl.Float64, strict=False) > 0).fill_null(False).not_().arg_true()):
+    if len(unscored := np.flatnonzero(lacks_score(source.boxes[score]))):
         doubtful = dataclasses.replace(source, boxes=chunk.read().boxes[unscored])
         if check_boxes(evened_out(doubtful, "detections"), "detections", options).has_markers:
             return None

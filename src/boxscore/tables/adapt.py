@@ -37,7 +37,7 @@ def _drop_references(dataset: Dataset, protocol: Protocol) -> Dataset:
     return dataset if rows is None else dataset.with_references(rows)
 
 
-def with_room_for(references: Iterable[pl.DataFrame], protocol: Protocol) -> Protocol:
+def with_cap_raised(references: Iterable[pl.DataFrame], protocol: Protocol) -> Protocol:
     """Raise the cap to the most references in any image, as Ultralytics does. Each table holds whole images."""
     most = protocol.max_detections or 0
     for table in references:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Floats, Integers, together
+from boxscore.arrays import Flags, Floats, Integers, together
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
 from boxscore.formats.rotation import refuse_rotated
@@ -38,8 +38,8 @@ class Boxes:
     from_list: bool  # The box was one list column, whose name does not give its format.
     has_markers: bool
 
-    def with_boxes(self, by_image_key: Integers) -> Integers:
-        """Of some values for the distinct images, those of the images that have boxes. They may repeat."""
+    def of_images_with_boxes(self, by_image_key: Integers) -> Integers:
+        """Given a value for each distinct image, leave out those of the empty images. The others may repeat."""
         return self.images.spread(by_image_key) if self.has_markers else by_image_key
 
 
@@ -60,7 +60,8 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
         source, role, options.lists.box_format, options.of(role).box_format, as_written=as_written
     )
     source, values = inspection.source, geometry.values
-    table, geometry_faults, inspection.faults = source.boxes, inspection.faults, []
+    table = source.boxes
+    geometry_faults, inspection.faults = inspection.faults, []  # They are reported after those of ids and scores.
 
     images = image_values(inspection, of_image)
     if markers is not None and role == "references":
@@ -149,6 +150,11 @@ def corners(first: Floats, second: Floats, box_format: BoxFormat) -> tuple[Float
     return top_left, top_left + second, second
 
 
+def is_placeholder(area: Floats) -> Flags:
+    flags: Flags = (area == 0) | (area == 1)
+    return flags
+
+
 def reference_fields(inspection: Inspection, box_area: Floats, *, as_written: bool = False) -> dict[str, NDArray[Any]]:
     """An area of 0 or 1 is a placeholder, and a flag may say "unknown", unless they are to be taken as written."""
     table, origin = inspection.source.boxes, inspection.source.origin
@@ -156,7 +162,7 @@ def reference_fields(inspection: Inspection, box_area: Floats, *, as_written: bo
     if name := find_column(table, SPELLINGS["area"], origin):
         stated = inspection.optional_numbers(name, "the area is not a number")
         inspection.forbid((stated < 0) | np.isinf(stated), "the area is negative or infinite", name)
-        is_missing = np.isnan(stated) if as_written else np.isnan(stated) | (stated == 0) | (stated == 1)
+        is_missing = np.isnan(stated) if as_written else np.isnan(stated) | is_placeholder(stated)
         area = np.where(is_missing, box_area, stated)
     flags = dict.fromkeys(("crowd", "ignore", "difficult"), np.zeros(len(area), dtype=bool))
     for meaning in flags:

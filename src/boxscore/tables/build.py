@@ -75,7 +75,9 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     reading = Reading(
         references=linked[0].reading(),
         detections=linked[1].reading(),
-        images=JoinReading.of(images.by, *map(Boxes.with_boxes, sides, images.places), left_out=images.left_out),
+        images=JoinReading.of(
+            images.by, *map(Boxes.of_images_with_boxes, sides, images.places), left_out=images.left_out
+        ),
         classes=JoinReading.of(classes.by, *classes.places),
         images_are_listed=images.are_listed,
     )

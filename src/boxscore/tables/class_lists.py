@@ -9,7 +9,7 @@ from boxscore.arrays import Integers
 from boxscore.errors import InputError
 from boxscore.formats.columns import CLASS_IDS, holds_names, plain
 from boxscore.tables.boxes import Boxes
-from boxscore.tables.ids import UNKNOWN, listed_once, positions, spelled
+from boxscore.tables.ids import UNKNOWN, listed_once, most_found, positions, spelled
 from boxscore.tables.keys import is_among
 
 
@@ -85,10 +85,8 @@ def class_lists(
 
 def from_ultralytics(references: Boxes, detections: Boxes) -> bool:
     """Whether the detections may be its predictions.json, which has numbered classes in several ways."""
-    return (references.source.format, detections.source.format) == (
-        "yolo",
-        "coco",
-    ) and detections.source.classes is None
+    formats = (references.source.format, detections.source.format)
+    return formats == ("yolo", "coco") and detections.source.classes is None
 
 
 def _tidied(classes: pl.DataFrame, side: Boxes) -> pl.DataFrame:
@@ -104,7 +102,7 @@ def look_up(wanted: pl.Series, classes: pl.DataFrame, source_format: str) -> Int
     first, second = ("label", "id") if wanted.dtype == pl.String and source_format != "coco" else ("id", "label")
     if UNKNOWN not in (places := find(wanted, classes[first])):
         return places
-    return min(places, find(wanted, classes[second]), key=lambda each: np.count_nonzero(each == UNKNOWN))
+    return most_found([places, find(wanted, classes[second])])
 
 
 def find(wanted: pl.Series, known: pl.Series) -> Integers:

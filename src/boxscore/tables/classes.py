@@ -27,7 +27,7 @@ from boxscore.tables.class_lists import (
     look_up,
     one_spelling_each,
 )
-from boxscore.tables.ids import UNKNOWN, listed_once, pick, positions, spelled, union
+from boxscore.tables.ids import UNKNOWN, listed_once, most_found, pick, positions, spelled, union
 from boxscore.tables.keys import is_among
 from boxscore.tables.options import Options
 
@@ -134,7 +134,7 @@ def _known(
     readings = [look_up(ids, classes, references.source.format)] if declared is not None or names is None else []
     if names is not None:
         readings.insert(0, find(names, classes["label"]))
-    places = min(readings, key=lambda each: np.count_nonzero(each == UNKNOWN))
+    places = most_found(readings)
     if UNKNOWN in places:
         row = int(np.argmax(references.labels.spread(places) == UNKNOWN))
         raise InputError(

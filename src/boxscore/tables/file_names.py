@@ -123,10 +123,10 @@ class Pairing:
         open_wanted, open_known = count(ours, is_open), count(theirs, self._is_free)
         pairs = count(ours, (self.places != UNKNOWN) & (theirs.take(self.places, mode="clip") == ours))
         is_sure = (open_wanted == 1) & (open_known == 1) & (pairs == 0)
-        # Two pairs in a group show that both sides keep such names apart. Beside one, a name may be its twin.
-        if difference == "letter case" and (pairs > 1).any():  # Then case matters throughout, as in base 64.
+        if difference == "letter case" and (pairs > 1).any():  # Both sides mind case, as with base-64 ids.
             for side, codes in enumerate((ours, theirs)):
                 self._may_be_twins[side] = self._may_be_twins[side] & (pairs.take(codes) == 0)
+        # A name left over beside one pair may be another spelling of it. Two pairs show that such names differ.
         twins = count(ours, is_open & self._may_be_twins[0]) + count(theirs, self._is_free & self._may_be_twins[1])
         is_doubtful = ((open_wanted > 0) & (open_known > 0) & ~is_sure) | ((pairs == 1) & (twins > 0))
 

@@ -144,7 +144,12 @@ def best_positions(readings: Iterable[tuple[pl.Series, pl.Series]]) -> Integers:
         found.append(positions(wanted, known))
         if UNKNOWN not in found[-1]:
             break
-    return min(found, key=lambda places: np.count_nonzero(places == UNKNOWN))
+    return most_found(found)
+
+
+def most_found(readings: Iterable[Integers]) -> Integers:
+    """Of several lists of positions, the first that leaves the fewest unknown."""
+    return min(readings, key=lambda places: np.count_nonzero(places == UNKNOWN))
 
 
 def index_rows(ids: pl.Series, *known: pl.Series) -> Integers:
@@ -172,9 +177,16 @@ def named_alike(first: pl.Series, second: pl.Series) -> bool:
     return {"0"} not in shapes and (is_one_stray or not has_pattern)
 
 
-def followed(first: Integers, second: Integers) -> Integers:
-    """Look places up in a second list of places. What is `UNKNOWN` stays so."""
-    return np.append(second, UNKNOWN).take(first, mode="clip").astype(np.uint32)
+def pick_places(places: Integers, rows: Integers) -> Integers:
+    """Like `pick`, from an array of places. What is `UNKNOWN` stays so."""
+    return np.append(places, UNKNOWN).take(rows, mode="clip").astype(np.uint32)
+
+
+def inverted(places: Integers, size: int) -> Integers:
+    """For each of `size` places, which row has it, or `UNKNOWN`."""
+    rows, inverse = np.flatnonzero(places != UNKNOWN), np.full(size, UNKNOWN)
+    inverse[places[rows]] = rows
+    return inverse
 
 
 def pick(column: pl.Series, places: Integers) -> pl.Series:

@@ -93,10 +93,9 @@ def _with_frames(sides: Sequence[Boxes], lists: Sequence[ImageList]) -> Sequence
             columns = naming_columns(listed.table, listed.origin, "image")
             keys = pl.DataFrame({meaning: listed.table[name] for meaning, name in columns.items()})
         tables.append((columns, keys))
-    if sorted((is_among(columns["image"], FRAMES), "frame" in columns) for columns, _ in tables) != [
-        (False, True),
-        (True, False),
-    ]:
+    have_only_frames = [is_among(columns["image"], FRAMES) for columns, _ in tables]
+    have_frames_beside_ids = ["frame" in columns for columns, _ in tables]
+    if not (any(have_only_frames) and any(have_frames_beside_ids)):
         return lists
     groups = [group for group in _ALL_GROUPS if all(group in columns for columns, _ in tables)]
     named = []
@@ -171,8 +170,14 @@ def _from_boxes(side: Boxes, groups: Sequence[str]) -> ImageList:
     listed = _merged(listed, [namings[0].names, *(loosely(each.names) for each in namings[1:])])
     if not listed.table["image"].is_duplicated().any():
         return listed._replace(is_declared=len(namings) > 1)  # An id for each file name sets them apart.
-    names = spelled(listed.table["image"]) + "/" + spelled(listed.namings[1].names).fill_null("")
-    return listed._replace(table=listed.table.with_columns(image=names))
+    return listed._replace(
+        table=listed.table.with_columns(image=id_with_file(listed.table["image"], listed.namings[1].names))
+    )
+
+
+def id_with_file(ids: pl.Series, files: pl.Series) -> pl.Series:
+    """A name for images whose ids alone do not tell them apart."""
+    return spelled(ids) + "/" + spelled(files).fill_null("")
 
 
 def _in_one_case(own: ImageList, others: Sequence[ImageList | None]) -> ImageList:

@@ -10,9 +10,19 @@ from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.file_names import last_parts, loosely
-from boxscore.tables.ids import UNKNOWN, codes_of, followed, named_alike, pick, positions, rising_order, spelled
-from boxscore.tables.image_lists import ImageList, image_lists
-from boxscore.tables.image_matches import Rival, about_columns, find_rivals, match_lists, settled_places
+from boxscore.tables.ids import (
+    UNKNOWN,
+    codes_of,
+    inverted,
+    named_alike,
+    pick,
+    pick_places,
+    positions,
+    rising_order,
+    spelled,
+)
+from boxscore.tables.image_lists import ImageList, id_with_file, image_lists
+from boxscore.tables.image_pairings import Rival, about_columns, find_rivals, pair_lists, settled_places
 from boxscore.tables.options import Options
 from boxscore.tables.units import SIZES, refuse_other_sizes
 
@@ -40,12 +50,12 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
     if given is not None:
         known, is_kept = _with_users_list(references, true, given, found, options)
 
-    best, *others = match_lists(found, known)
+    best, *others = pair_lists(found, known)
     if best.pairing.doubt and not is_kept.all():  # The images that the user has chosen may settle it.
         chosen = [
             each._replace(names=each.names.clone().scatter(np.flatnonzero(~is_kept), None)) for each in known.namings
         ]
-        best, *others = match_lists(found, known._replace(namings=chosen))
+        best, *others = pair_lists(found, known._replace(namings=chosen))
     places = settled_places(best, found, known)
     is_listed = is_complete or given is not None
     if (places == UNKNOWN).all() and is_used.any() and (options.subset or not is_listed):
@@ -68,9 +78,8 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
 
     kept = np.flatnonzero(np.append(is_kept, is_new[len(is_kept) :]))
     rows = kept.take(rising_order(known.table["image"][kept]).to_numpy())
-    index = np.full(len(known.table), UNKNOWN)
-    index[rows] = np.arange(len(rows))
-    ours, theirs = index.take(true.rows), followed(places, index)
+    index = inverted(rows, len(known.table))
+    ours, theirs = index.take(true.rows), pick_places(index, places)
     left_out = {*true.rows[ours == UNKNOWN].tolist(), *places[is_used & (theirs == UNKNOWN)].tolist()} - {UNKNOWN}
     return ImageJoin(
         images=known.table[rows],
@@ -99,27 +108,25 @@ def _with_users_list(
     are_apart = np.full(len(true.table), true.is_declared)
     if options.subset:  # A name that both sides spell alike is no slip, though the list leaves it out.
         are_apart |= np.isin(*codes_of(true.namings[0].names, found.namings[0].names))
-    match = match_lists(given, true, are_apart)[0]
-    places = settled_places(match, given, true)
+    attempt = pair_lists(given, true, are_apart)[0]
+    places = settled_places(attempt, given, true)
     if len(added := np.flatnonzero(places == UNKNOWN)) == len(places) and options.subset:
         _refuse_named_otherwise(given, true)
     places[added] = len(true.table) + np.arange(len(added))
     # For each image, its row among the references' and its row in the list.
-    own = followed(np.arange(len(true.table) + len(added)), np.arange(len(true.table)))
-    listed = np.full(len(own), UNKNOWN)
-    listed[places] = np.arange(len(places))
+    own, listed = (inverted(rows, len(true.table) + len(added)) for rows in (np.arange(len(true.table)), places))
 
     is_complete, is_kept = _lists_every_image(references), listed != UNKNOWN
-    is_needed = is_complete | flagged(references.with_boxes(true.rows), len(true.table))
+    is_needed = is_complete | flagged(references.of_images_with_boxes(true.rows), len(true.table))
     if len(missing := np.flatnonzero(is_needed & ~is_kept[: len(true.table)])) and not options.subset:
         is_selection = len(added) < min(len(missing), len(places))
         raise InputError(
             f"{given.origin} lacks {len(missing):,} of the references' {len(true.table):,} images: "
-            f"{listing(match.known.names.gather(missing), 3)}. "
+            f"{listing(attempt.known.names.gather(missing), 3)}. "
             + (
                 _ADD_OR_SUBSET
                 if is_selection or not len(added)
-                else f"It has others: {listing(match.wanted.names.gather(added), 3)}."
+                else f"It has others: {listing(attempt.wanted.names.gather(added), 3)}."
             )
         )
     if is_complete and options.subset and not len(missing):
@@ -128,8 +135,8 @@ def _with_users_list(
         refuse_other_sizes(true.table, true.origin, given.table, given.origin, listed[: len(true.table)])
 
     namings = [naming._replace(names=pick(naming.names, own)) for naming in true.namings]
-    matched = next(place for place, naming in enumerate(true.namings) if naming is match.known)
-    namings[matched] = match.known._replace(names=_either(namings[matched].names, pick(match.wanted.names, listed)))
+    matched = next(place for place, naming in enumerate(true.namings) if naming is attempt.known)
+    namings[matched] = attempt.known._replace(names=_either(namings[matched].names, pick(attempt.wanted.names, listed)))
     namings += [naming._replace(names=pick(naming.names, listed)) for naming in given.namings]
     table = _extended(true.table, given.take(added)).to_dict()
     for column in given.table:
@@ -150,7 +157,7 @@ def _either(first: pl.Series, second: pl.Series) -> pl.Series:
 
 
 def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
-    """Add images under their own ids or, where those are taken, their file names. A numbered list numbers on."""
+    """Add images under their own ids. Where those are taken, they get the next numbers, or their file names."""
     if not len(new.table):
         return images
     ids, names = images["image"], next((each.names for each in new.namings if each.kind == "file name"), None)
@@ -161,7 +168,10 @@ def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
         more = pl.Series(range(first := max(ids.drop_nulls(), default=0) + 1, first + len(more)))
     elif names is not None and (is_taken or (new.is_declared and ids.dtype == pl.String)):
         are_free = not (names.has_nulls() or names.is_duplicated().any() or (positions(names, ids) != UNKNOWN).any())
-        more = names if are_free else spelled(more) + "/" + spelled(names).fill_null("") if is_taken else more
+        if are_free:
+            more = names
+        elif is_taken:
+            more = id_with_file(more, names)
     if images.is_empty():
         images = images.with_columns(image=more.clear())
     elif ids.dtype != more.dtype:
@@ -176,9 +186,7 @@ def _with_sizes_of(found: ImageList, places: Integers, known: ImageList, options
     """The sizes that the detections' file states must be the references', and serve where those have none."""
     if not set(SIZES) <= set(found.table.columns):
         return known
-    rows = np.flatnonzero(places != UNKNOWN)
-    theirs = np.full(len(known.table), UNKNOWN)
-    theirs[places[rows]] = rows
+    theirs = inverted(places, len(known.table))
     if options.detections.units != "pixels":
         refuse_other_sizes(known.table, known.origin, found.table, found.origin, theirs)
     if "width" in known.table:
@@ -211,8 +219,8 @@ def _about_unlisted(
 ) -> str:
     entries = detections.images.spread(found.rows)
     name = found.namings[0].names[int(entries[row := int(is_unknown.take(entries).argmax())])]
-    lister, unknown, used = given or true, np.count_nonzero(is_unknown), len(np.unique(found.rows))
     ids = as_integers(found.namings[0].names.gather(np.unique(found.rows)))
+    lister, unknown, used = given or true, np.count_nonzero(is_unknown), len(ids)
     ids = ids.cast(pl.Int64, strict=False) if ids.dtype.is_integer() else ids
     if unknown == used:
         advice = _OTHERWISE_NAMED

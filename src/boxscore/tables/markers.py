@@ -26,7 +26,7 @@ def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mappin
     x1, y1, x2, y2 = (corners[name].take(rows) for name in ("x1", "y1", "x2", "y2"))
     rows = rows[(x1 == y1) & (x2 == y2) & (x2 <= x1) & ((x1 == 0) | (x1 == -1))]
     if len(rows) and role == "detections" and score:
-        rows = rows[~(table[score].gather(rows).cast(pl.Float64, strict=False) > 0).fill_null(False).to_numpy()]
+        rows = rows[lacks_score(table[score].gather(rows))]
 
     def blank(*names: str | None) -> Flags:
         flags: Flags = np.logical_and.reduce([table[name].is_null().to_numpy() for name in names if name])
@@ -38,6 +38,11 @@ def find_markers(source: Source, role: Role, box: Sequence[str], corners: Mappin
     if source.file_format == "csv" and image and label and _ends_in_a_total(table[image], table[label]):
         rows = np.append(rows, len(table) - 1)
     return flagged(rows, len(table)) if len(rows) else None
+
+
+def lacks_score(scores: pl.Series) -> Flags:
+    """Only a detection without a score above 0 can be a marker."""
+    return ~(scores.cast(pl.Float64, strict=False) > 0).fill_null(False).to_numpy()
 
 
 def _ends_in_a_total(images: pl.Series, labels: pl.Series) -> bool:

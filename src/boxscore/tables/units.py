@@ -65,7 +65,7 @@ def conversions(
 
 
 def _refuse_far_outside(side: Boxes, name: str, is_given: bool) -> None:
-    """A stray box belies a format. The user's word is doubted only if most boxes belie it."""
+    """One such box is a fault in a normalised format. In a table, or with units given, most must be so."""
     is_far = _farthest(side.values) > _FARTHEST_SHARE
     if np.count_nonzero(is_far) <= (len(is_far) / 2 if is_given or side.source.format == "table" else 0):
         return
@@ -84,7 +84,7 @@ def may_differ_in_origin(references: Boxes, detections: Boxes) -> bool:
 
 
 def _origin(references: Boxes, detections: Boxes) -> int:
-    """Boxes at the picture's edge can belie a format: results that begin below 1, or references that begin at 1."""
+    """Results count from 1, unless one begins below 1, or the references begin at 1 and so count that way too."""
     if not may_differ_in_origin(references, detections):
         return 0
     true, found = (
