@@ -6,6 +6,8 @@ import polars as pl
 
 import boxscore as bs
 
+pl.Config.set_ascii_tables()  # So that the tables print in any encoding.
+
 data = Path(__file__).parent.parent / "data" / "synthetic"
 references = bs.read_references(data / "references.csv")
 models = {name: bs.evaluate(references, data / f"{name}.csv", images=data / "images.csv") for name in ("old", "new")}

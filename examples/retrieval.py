@@ -4,6 +4,8 @@ import polars as pl
 
 import boxscore as bs
 
+pl.Config.set_ascii_tables()  # So that the tables print in any encoding.
+
 run = pl.DataFrame(
     {"query": ["melon"] * 3 + ["apple"] * 2, "document": list("abcde"), "score": [9.1, 7.4, 2.0, 5.5, 5.1]}
 )

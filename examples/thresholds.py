@@ -6,6 +6,8 @@ import polars as pl
 
 import boxscore as bs
 
+pl.Config.set_ascii_tables()  # So that the tables print in any encoding.
+
 data = Path(__file__).parent.parent / "data" / "synthetic"
 evaluation = bs.evaluate(data / "references.csv", data / "new.csv", images=data / "images.csv")
 is_early = pl.col("video") <= "v30"

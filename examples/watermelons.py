@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import polars as pl
+
 import boxscore as bs
+
+pl.Config.set_ascii_tables()  # So that the tables print in any encoding.
 
 data = Path(__file__).parent.parent / "data" / "watermelons"
 evaluation = bs.evaluate(data / "references.csv", data / "detections.csv")

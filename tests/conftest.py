@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,14 @@ def refusal(*inputs, **options):
     with pytest.raises(bs.InputError) as caught:
         bs.evaluate(*inputs, **options)
     return str(caught.value)
+
+
+def python(code, *arguments, status=0, **options):
+    """Run a program in a process of its own. The timeout only ends one that hangs."""
+    words = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == status, done.stderr
+    return done
 
 
 @pytest.fixture

@@ -220,18 +220,16 @@ def samples_of(reader, scratch):
 
 
 def outcome(call):
-    start = time.process_time()
     try:
         with warnings.catch_warnings(action="error"):
             call()
-        found = "result"
+        return "result", ""
     except bs.InputError:
-        found = "refusal"
+        return "refusal", ""
     except (Exception, pl.exceptions.PanicException) as error:
         ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "boxscore" in frame.filename]
         place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else "?"
         return f"{type(error).__name__} at {place}", str(error)[:200]
-    return found if time.process_time() - start < SLOW_SECONDS else "slow", ""
 
 
 def fuzz(reader, scratch, seed):
@@ -259,12 +257,16 @@ def main():
     print(f"If the process dies or hangs, its input is in {scratch}.", flush=True)
     for reader in options.readers:
         counts, end = Counter(), time.monotonic() + 60 * options.minutes
+        start = time.process_time()
         for found, message, folder in fuzz(reader, scratch / reader, options.seed):
+            if found in ("result", "refusal") and time.process_time() - start > SLOW_SECONDS:
+                found = "slow"
             faulthandler.dump_traceback_later(120, exit=True)
             if found not in ("result", "refusal", *counts):
                 failed, kept = True, shutil.copytree(folder, scratch / f"{reader}-finding-{len(counts)}-{folder.name}")
                 print(f"{reader}: {found}: {message!r} in {kept}", flush=True)
             counts[found] += 1
+            start = time.process_time()
             if time.monotonic() > end:
                 break
         print(f"{reader}: {counts.total():,} inputs: {dict(counts)}", flush=True)

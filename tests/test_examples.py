@@ -3,6 +3,7 @@
 import re
 import runpy
 
+import polars as pl
 import pytest
 from conftest import ROOT
 
@@ -25,7 +26,8 @@ PRINTED = {
 
 
 def run(example, capsys):
-    runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
+    with pl.Config():  # Undoes the example's settings.
+        runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
     return capsys.readouterr().out
 
 
@@ -35,7 +37,9 @@ def page(name):
 
 @pytest.mark.parametrize("example", [path.stem for path in (ROOT / "examples").glob("*.py")])
 def test_examples(example, capsys):
-    assert PRINTED[example] in run(example, capsys)
+    printed = run(example, capsys)
+    assert PRINTED[example] in printed
+    assert printed.isascii()  # So it can be written in any encoding, such as the cp1252 of Windows.
 
 
 def test_the_protocols_page_is_current(capsys):

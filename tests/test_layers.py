@@ -6,7 +6,7 @@ import pytest
 from conftest import ROOT
 
 STAGES = [
-    *("errors", "arrays", "protocols", "display", "gates"),
+    *("errors", "paths", "forks", "arrays", "protocols", "display", "gates"),
     *("formats", "tables", "overlap", "matching", "metrics"),
     *("ranking", "anchors", "misreadings", "notes", "storage", "parts"),
     *("analysis", "comparing", "charts", "report"),

@@ -1,20 +1,22 @@
 import itertools
+import random
 import shutil
 from pathlib import Path
 
 import duckdb
+import fuzz
 import pandas as pd
 import polars as pl
 import pytest
 import yard
-from conftest import ROOT
+from conftest import ROOT, WATERMELONS
 from polars.testing import assert_frame_equal
 from scenes import draw_scene
 from test_properties import QUERIES
 
 import boxscore as bs
-from boxscore import storage
 from boxscore.protocols import PROTOCOLS
+from boxscore.storage import saved
 
 
 @pytest.mark.parametrize(
@@ -138,10 +140,55 @@ def test_a_damaged_run_is_refused(harm, watermelons, tmp_path):
 
 def test_a_newer_format_is_refused(watermelons, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        patch.setattr(saved, "FORMAT_VERSION", saved.FORMAT_VERSION + 1)
         watermelons.save(tmp_path)
     with pytest.raises(bs.InputError, match="Upgrade boxscore"):
         bs.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["format-2-whole", "format-3"])
+def test_a_run_saved_in_a_later_format_opens(name, watermelons):
+    loaded = bs.load(ROOT / "tests" / "saved" / name)
+    assert loaded.metrics == watermelons.metrics
+    assert_frame_equal(loaded.outcomes(0.6).collect(), watermelons.outcomes(0.6).collect())
+
+
+def test_a_run_in_parts_of_format_2_is_saved_again_with_checksums(tmp_path):
+    (earlier := bs.load(ROOT / "tests" / "saved" / "format-2")).save(tmp_path)
+    assert pl.read_parquet(tmp_path / "run.parquet")["format_version"].item() == saved.FORMAT_VERSION
+    assert_frame_equal(bs.load(tmp_path).outcomes().collect(), earlier.outcomes().collect())
+
+
+def with_a_bit_flipped(path, rng):
+    data = bytearray(original := path.read_bytes())
+    data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+    path.write_bytes(data)
+    return original
+
+
+@pytest.mark.parametrize("part_size", [None, 4])
+def test_any_flipped_bit_is_refused(part_size, tmp_path):
+    bs.evaluate(*WATERMELONS, save=tmp_path, part_size=part_size)
+    rng = random.Random(0)
+    for path in sorted(filter(Path.is_file, tmp_path.iterdir())):
+        for _ in range(1000 if path.stem == "run" else 40):
+            original = with_a_bit_flipped(path, rng)
+            with pytest.raises(bs.InputError, match=rf"damaged: {path.name}"):
+                bs.load(tmp_path)
+            path.write_bytes(original)
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_flipped_bit_in_a_format_without_checksums_never_crashes(name, tmp_path):
+    rng, outcomes = random.Random(0), set()
+    for path in sorted(
+        filter(Path.is_file, shutil.copytree(ROOT / "tests" / "saved" / name, tmp_path / "run").iterdir())
+    ):
+        for _ in range(25):
+            original = with_a_bit_flipped(path, rng)
+            outcomes.add(fuzz.outcome(lambda: bs.load(tmp_path / "run").metrics))
+            path.write_bytes(original)
+    assert outcomes == {("result", ""), ("refusal", "")}
 
 
 def test_a_run_saved_in_format_1_opens(watermelons):

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from boxscore import forks  # noqa: F401 (it notes the process that imports boxscore)
+
 if TYPE_CHECKING:
     from boxscore import charts, ranking
     from boxscore.accumulator import Accumulator

@@ -15,6 +15,7 @@ from boxscore.api import evaluate
 from boxscore.arrays import expand
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.evaluation import Evaluation
+from boxscore.forks import refuse_if_forked
 from boxscore.formats.json_records import BOX_COLUMNS
 from boxscore.formats.rotation import is_angle
 from boxscore.formats.source import FILE, LINE, BoxFormat, Role, Source, no_boxes
@@ -116,6 +117,7 @@ class Accumulator:
 
     def result(self) -> Evaluation:
         """Evaluate all images so far. Without ids, images are numbered from 0 as they came."""
+        refuse_if_forked()
         self._refuse_second_epoch()
         named = self._named or dict(enumerate(self._unnamed))
         fits = all(isinstance(key, int) and abs(key) < 2**63 for key in named)

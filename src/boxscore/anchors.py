@@ -9,6 +9,7 @@ import polars as pl
 
 from boxscore import formats
 from boxscore.errors import InputError, listing
+from boxscore.forks import refuse_if_forked
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import FILE, LINE, BoxFormat, Source
 from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
@@ -18,7 +19,7 @@ from boxscore.tables.ids import UNKNOWN, index_rows, positions, union
 from boxscore.tables.values import Inspection
 
 ROLES = pl.Enum(["negative", "neutral", "positive"])
-_ANCHORS_AT_ONCE = 400_000
+_ANCHORS_AT_ONCE, _PAIRS_AT_ONCE = 400_000, 2_000_000
 
 
 def label_anchors(
@@ -40,6 +41,7 @@ def label_anchors(
         best_is_positive: The anchors that overlap a reference most, if at all, are positive too.
         box_format: How a list column is written.
     """
+    refuse_if_forked()
     if not (isinstance(positive, Real) and isinstance(negative, Real) and 0 <= negative <= positive <= 1):
         raise InputError(f"The limits must satisfy 0 <= negative <= positive <= 1, not {negative!r} and {positive!r}.")
     box_format = Side(box_format).box_format
@@ -54,12 +56,13 @@ def label_anchors(
     iou, nearest = np.zeros(len(source.boxes)), []
     for start in range(0, max(len(iou), 1), _ANCHORS_AT_ONCE):
         boxes = _batch(source, anchor_images, images, start, box_format)
-        pairs = overlapping_pairs(targets, boxes, ANY_OVERLAP).collect()
-        pairs = pairs.with_columns(anchor=boxes["row"].gather(pairs["detection"]))
-        np.maximum.at(iou, pairs["anchor"].to_numpy(), pairs["iou"].to_numpy())
-        nearest.append(_best_for_each_reference(pairs, len(targets)))
+        for pairs in overlapping_pairs(targets, boxes, ANY_OVERLAP).collect_batches(chunk_size=_PAIRS_AT_ONCE):
+            pairs = pairs.with_columns(anchor=boxes["row"].gather(pairs["detection"]))
+            np.maximum.at(iou, pairs["anchor"].to_numpy(), pairs["iou"].to_numpy())
+            nearest.append(_best_for_each_reference(pairs, len(targets)))
     is_best = np.zeros(len(iou), dtype=bool)
-    is_best[_best_for_each_reference(pl.concat(nearest), len(targets))["anchor"].to_numpy()] = best_is_positive
+    if nearest:
+        is_best[_best_for_each_reference(pl.concat(nearest), len(targets))["anchor"].to_numpy()] = best_is_positive
 
     is_positive = (pl.col("iou") >= positive) | pl.lit(pl.Series(is_best))
     role = pl.when(is_positive).then(2).when(pl.col("iou") >= negative).then(1).otherwise(0)
@@ -85,7 +88,7 @@ def _targets(truth: Source, box_format: BoxFormat | None) -> tuple[pl.Series | N
         empty = None if markers is None else _image_ids(Inspection(markers))
         empty = empty if truth.images is None else truth.images["image"]
         images = union(ids.unique(), ids.clear() if empty is None else empty.drop_nulls())
-    return images, _keyed(geometry | {"crowd": crowd}, ids, images).filter(~pl.col("crowd"))
+    return images, _keyed(geometry | {"crowd": crowd}, ids, images).filter(~pl.col("crowd")).unique()
 
 
 def _placed(source: Source, images: pl.Series | None, truth: Source) -> tuple[Source, pl.Series | None]:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from boxscore import formats, storage
+from boxscore import formats
 from boxscore.errors import checked_count, one_or_many
 from boxscore.evaluation import Evaluation
+from boxscore.forks import refuse_if_forked
 from boxscore.formats.source import BoxFormat, Source, Units
 from boxscore.formats.text import other_encoding
 from boxscore.matching import Matcher, Run
@@ -17,7 +17,9 @@ from boxscore.misreadings import better_options
 from boxscore.parts.choice import is_too_large, usual_part_size
 from boxscore.parts.chunks import MOST_ROWS, ParquetFiles
 from boxscore.parts.workers import Progress, Workers
+from boxscore.paths import local_path
 from boxscore.protocols import PROTOCOLS, AreaRange, Protocol
+from boxscore.storage.folder import check_folder
 from boxscore.tables import Options, Side, build_dataset
 from boxscore.tables.adapt import with_cap_raised
 
@@ -96,12 +98,14 @@ def evaluate(
     Raises:
         InputError: An input cannot be used. The message names the file, the row and the cause.
     """
+    refuse_if_forked()
     changes = {"iou_limits": iou, "max_detections": max_detections, "sizes": sizes, "class_agnostic": class_agnostic}
     rules = protocol if isinstance(protocol, Protocol) else Protocol.named(protocol)
     if changes := {name: value for name, value in changes.items() if value is not None}:
         rules = rules.replace(**changes)
-    if save is not None:  # A folder that will not do is refused before the work.
-        storage.prepare(Path(save).expanduser())
+    folder = None if save is None else local_path(save)
+    if folder is not None:
+        check_folder(folder)
     if isinstance(image_columns, str):
         image_columns = [name.strip() for name in image_columns.split(",")]
     sides = (
@@ -137,11 +141,11 @@ def evaluate(
         from boxscore.parts.planning import Request
         from boxscore.parts.writing import evaluate_parts
 
-        return _read_rightly(partial(evaluate_parts, Request(inputs, rules, size, workers), save), options)
+        return _read_rightly(partial(evaluate_parts, Request(inputs, rules, size, workers), folder), options)
     evaluation = _read_rightly(partial(_in_memory, inputs, rules, workers), options)
-    if save is not None:
+    if folder is not None:
         workers.announce("Saving the run")
-        evaluation.save(save)
+        evaluation.save(folder)
     return evaluation
 
 

@@ -162,6 +162,11 @@ def together(rows: int, *jobs: Callable[[], Any]) -> list[Any]:
         return [done[place] if place in done else later[place - 1].result() for place in range(len(jobs))]
 
 
+def table_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """For columns that users have named. Given a list, Polars would rename one whose name is empty."""
+    return pl.DataFrame({column.name: column for column in columns})
+
+
 def collect(rows: int, plan: pl.LazyFrame) -> pl.DataFrame:
     """Run a plan over this many rows on the quicker engine: streaming takes a millisecond to start."""
     return plan.collect(engine="in-memory" if rows < _MANY_ROWS else "streaming")

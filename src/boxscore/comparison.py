@@ -12,6 +12,7 @@ from boxscore.comparing import Bootstrap, EachThreshold, Models, changes, differ
 from boxscore.comparing.inference import FEWEST_CLUSTERS
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.evaluation import Evaluation
+from boxscore.forks import refuse_if_forked
 from boxscore.protocols import Protocol
 from boxscore.tables.groups import By, by_names, refuse_clash
 
@@ -57,6 +58,7 @@ class Comparison:
     """The result of `boxscore.compare`. Resampling waits until a summary is asked for, and is done once for each."""
 
     def __init__(self, evaluations: dict[str, Evaluation], by: list[str], bootstrap: Bootstrap) -> None:
+        refuse_if_forked()
         self.evaluations, self.by = evaluations, by
         self._models, self._bootstrap = Models(evaluations), bootstrap
         self._summaries: dict[tuple[tuple[str, ...], frozenset[str]], pl.DataFrame] = {}
@@ -108,6 +110,7 @@ class Comparison:
 
         `threshold` is as for `Evaluation.counts`, or one such for each model, by name or in a list.
         """
+        refuse_if_forked()
         return changes(self._models, threshold, iou)
 
     def gate(self, max_drop: gates.Limits) -> pl.DataFrame:
@@ -174,6 +177,7 @@ class Comparison:
         return display.as_html(self._sections())
 
     def _summary(self, by: list[str], metrics: str | Iterable[str] | None = None) -> pl.DataFrame:
+        refuse_if_forked()
         known = {metric.name: metric for metric in self.protocol.metrics}
         wanted = list(known) if metrics is None else one_or_many(metrics)
         if not wanted or not all(name in list(known) for name in wanted):

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A file, table or option cannot be used. The message names the place and the cause."""
 
 
+class TooManyPairsError(InputError):
+    """More boxes overlap than can be held. A report then leaves out the section that needs them."""
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few values for a message."""
     first = [repr(value) for value in islice(values, most + 1)]

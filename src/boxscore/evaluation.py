@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from boxscore import display, gates, storage
+from boxscore import display, gates
 from boxscore.analysis import (
     calibration,
     confusion,
@@ -22,13 +21,16 @@ from boxscore.analysis import (
 )
 from boxscore.arrays import flagged
 from boxscore.errors import InputError, listing, one_or_many
+from boxscore.forks import refuse_if_forked
 from boxscore.matching import Matcher, Run
 from boxscore.metrics import outcomes, summaries, sweeps
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
 from boxscore.parts.run import Parts
 from boxscore.parts.saved import copy_parts, open_parts
+from boxscore.paths import local_path
 from boxscore.protocols import Protocol
+from boxscore.storage.saved import Saved, opened, save
 from boxscore.tables.groups import By
 from boxscore.tables.ids import UNKNOWN, positions
 from boxscore.tables.reading import Reading
@@ -46,26 +48,32 @@ class Evaluation:
     """
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._held = run
+
+    @property
+    def _run(self) -> Run:
+        """The run, for anything that sets Polars to work."""
+        refuse_if_forked()
+        return self._held
 
     @property
     def protocol(self) -> Protocol:
-        return self._run.protocol
+        return self._held.protocol
 
     @property
     def images(self) -> pl.DataFrame:
         """One row an image, in rising order of id: `image` and any metadata."""
-        return self._run.lists.images.clone()
+        return self._held.lists.images.clone()
 
     @property
     def classes(self) -> pl.DataFrame:
         """One row a class: `label`, `id` and any metadata."""
-        return self._run.lists.classes.clone()
+        return self._held.lists.classes.clone()
 
     @property
     def totals(self) -> dict[str, int]:
         """How many `images`, `classes`, `references` and `detections` were read."""
-        lists, (references, detections) = self._run.as_read, self._run.box_counts
+        lists, (references, detections) = self._held.as_read, self._held.box_counts
         return {
             "images": len(lists.images),
             "classes": len(lists.classes),
@@ -81,7 +89,7 @@ class Evaluation:
     @property
     def reading(self) -> Reading | None:
         """How the inputs were read and joined. None for a run that was saved without that record."""
-        return self._run.as_read.reading
+        return self._held.as_read.reading
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -263,7 +271,7 @@ class Evaluation:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run as Parquet files, to a new or empty folder or over an earlier run."""
-        path = Path(folder).expanduser()
+        path = local_path(folder)
         if isinstance(self._run, Parts):
             return copy_parts(self._run, path)
         results = {
@@ -271,7 +279,7 @@ class Evaluation:
             "average_precision": self.average_precision().collect(),
             "matches": self.matches().collect(),
         }
-        return storage.save(path, self._run.as_read, self.protocol, results)
+        return save(path, self._run.as_read, self.protocol, results)
 
     def __repr__(self) -> str:
         return "\n".join([self.title, display.text_table(self._summary), *map(display.printable, self._remarks)])
@@ -284,7 +292,7 @@ class Evaluation:
         """The lines under the summary in every printout."""
         return [*([str(self.reading)] if self.reading else []), *self.notes]
 
-    @property
+    @cached_property
     def _summary(self) -> pl.DataFrame:
         return summaries.overall(self._run)
 
@@ -298,5 +306,9 @@ class Evaluation:
 
 def load(folder: str | os.PathLike[str]) -> Evaluation:
     """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote."""
-    saved = storage.Saved(Path(folder).expanduser())
-    return Evaluation(open_parts(saved) if saved.part_size else Run(Matcher(saved.dataset(), saved.protocol)))
+
+    def run_of(saved: Saved) -> Run:
+        return open_parts(saved) if saved.part_size else Run(Matcher(saved.dataset(), saved.protocol))
+
+    refuse_if_forked()
+    return Evaluation(opened(local_path(folder), run_of))

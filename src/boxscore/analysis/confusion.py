@@ -44,7 +44,7 @@ def confusion(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFram
 
     def count(matcher: Matcher) -> Tally:
         matcher.match(slicing.scopes, [limit])
-        return tally(np.concatenate([cells(matcher, place) for place in range(len(slicing.scopes))]))
+        return added_up(tally(cells(matcher, place)) for place in range(len(slicing.scopes)))
 
     keys, counts = added_up(run.each(count))
     slices, rows, columns = np.unravel_index(keys, (len(slicing.table) or 1, background + 1, background + 1))

@@ -11,7 +11,7 @@ from boxscore.errors import InputError, checked_number
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.judged import Judged
 from boxscore.matching.nearby import nearby, nearest
-from boxscore.metrics.box_rows import box_rows, first_that_holds, word
+from boxscore.metrics.box_rows import BoxRows, box_rows, first_that_holds, word
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.overlap import least_overlap
@@ -22,12 +22,21 @@ ERRORS = ("class", "location", "both", "duplicate", "background", "missed")
 CLASS, LOCATION, BOTH, DUPLICATE, BACKGROUND, MISSED, NO_ERROR = range(len(ERRORS) + 1)
 
 
-class Typed(NamedTuple):
-    judged: Judged
-    # By detection:
+class Causes(NamedTuple):
+    """By detection. Types refer to all counted references, so a detection has the same one in every scope."""
+
     error: Integers
     reference: Integers  # The one that the type refers to, or `UNKNOWN`.
     iou: Floats
+
+
+class Typed(NamedTuple):
+    """The errors of one scope."""
+
+    judged: Judged
+    # By detection:
+    error: Integers
+    reference: Integers
     # Rows of the detections that a fix would turn into true positives: the best one for each unfound reference.
     fixable: Integers
     missed: Flags  # By reference: unfound, and no class or location error refers to it.
@@ -48,16 +57,17 @@ class Typing:
         base = {"max_detections": 100, "cap_per": "image", "iou_ties": "first", "interpolation": "101-point"}
         return run.under(run.protocol.replace(**base))
 
-    def types(self, matcher: Matcher, scope: Scope, accepted: Flags | None = None) -> Typed:
-        """Types refer to all counted references, so that a detection has the same one in every scope."""
-        dataset, limit = matcher.dataset, matcher.protocol.limit_near(self.iou)
-        judged, count = matcher.judged(scope, limit), len(dataset.detections)
-        wrong = (
-            judged.fp | (~matcher.judged(Scope(), limit).tp & ~judged.tp & matcher.ranking.kept)
-            if self.tidecv
-            else judged.fp
-        )
-        wrong = wrong if accepted is None else wrong & accepted
+    def wrong(self, matcher: Matcher, scope: Scope, accepted: Flags | None) -> tuple[Judged, Flags]:
+        """The scope's match result, and by detection whether it is an error there."""
+        limit = matcher.protocol.limit_near(self.iou)
+        judged = matcher.judged(scope, limit)
+        wrong = judged.fp
+        if self.tidecv:
+            wrong = wrong | (~matcher.judged(Scope(), limit).tp & ~judged.tp & matcher.ranking.kept)
+        return judged, wrong if accepted is None else wrong & accepted
+
+    def causes(self, matcher: Matcher, wrong: Flags) -> Causes:
+        dataset, limit, count = matcher.dataset, matcher.protocol.limit_near(self.iou), len(wrong)
         pairs = nearby(matcher, wrong, matcher.counted(Scope()), self.background_iou, any_class=True)
         found, true = (side["class_index"].to_numpy() for side in (dataset.detections, dataset.references))
         alike = found.take(pairs.detection) == true.take(pairs.reference)
@@ -77,34 +87,52 @@ class Typing:
         error = np.array([*cases, BACKGROUND], dtype=np.uint8).take(first_that_holds(list(cases.values())))
         of_pair = error.take(pairs.detection)
         is_own_class = (of_pair == LOCATION) | (of_pair == DUPLICATE)
-        reference, iou = nearest(*pairs.where((alike == is_own_class) & (of_pair != BACKGROUND)), count)
+        return Causes(error, *nearest(*pairs.where((alike == is_own_class) & (of_pair != BACKGROUND)), count))
 
+    def types(
+        self, matcher: Matcher, scope: Scope, accepted: Flags | None = None, causes: Causes | None = None
+    ) -> Typed:
+        """`causes` may be given if they cover this scope's errors, which saves joining the boxes again."""
+        judged, wrong = self.wrong(matcher, scope, accepted)
+        error, reference, _ = causes or self.causes(matcher, wrong)
+        error = np.where(wrong, error, np.uint8(NO_ERROR))
         unfound = matcher.counted(scope) & ~judged.found(accepted)
         near = np.flatnonzero(error <= LOCATION)
         near = near[unfound.take(reference.take(near))]
-        order, targets = sort_rows(reference.take(near), dataset.detections["score"].to_numpy().take(near))
+        order, targets = sort_rows(reference.take(near), matcher.dataset.detections["score"].to_numpy().take(near))
         fixable = near.take(order[run_starts(targets)])
-        return Typed(judged, error, reference, iou, fixable, unfound & ~flagged(targets, len(unfound)))
+        return Typed(judged, error, reference, fixable, unfound & ~flagged(targets, len(unfound)))
 
 
 def errors(run: Run, threshold: Threshold | None, by: By, typing: Typing) -> pl.LazyFrame:
     slicing = Slicing.of(typing.run(run), by)
     thresholds = Thresholds(threshold, slicing)
 
-    def rows(matcher: Matcher, place: int) -> pl.DataFrame:
-        typed = typing.types(matcher, slicing.scopes[place], thresholds.accept(matcher, place))
-        wrong, missed = (np.flatnonzero(flags).astype(np.uint32) for flags in (typed.error != NO_ERROR, typed.missed))
-        reference = np.concatenate([typed.reference.take(wrong), missed])
-        return pl.DataFrame(
+    def rows(matcher: Matcher) -> BoxRows:
+        matcher.match(slicing.scopes, [matcher.protocol.limit_near(typing.iou)])
+        is_ever_wrong = np.zeros(len(matcher.dataset.detections), dtype=bool)
+        for place, scope in enumerate(slicing.scopes):
+            is_ever_wrong |= typing.wrong(matcher, scope, thresholds.accept(matcher, place))[1]
+        causes = typing.causes(matcher, is_ever_wrong)
+        wrong = np.flatnonzero(is_ever_wrong).astype(np.uint32)
+        references = np.arange(len(matcher.dataset.references), dtype=np.uint32)  # Any may be missed in some scope.
+        reference = np.concatenate([causes.reference.take(wrong), references])
+        table = pl.DataFrame(
             {
-                "detection": np.concatenate([wrong, np.full(len(missed), UNKNOWN)]),
+                "detection": np.concatenate([wrong, np.full(len(references), UNKNOWN)]),
                 "reference": reference,
-                "iou": np.concatenate([typed.iou.take(wrong), np.zeros(len(missed))]),
-                "case": np.concatenate([typed.error.take(wrong), np.full(len(missed), MISSED, dtype=np.uint8)]),
+                "iou": np.concatenate([causes.iou.take(wrong), np.zeros(len(references))]),
+                "case": np.concatenate([causes.error.take(wrong), np.full(len(references), MISSED, dtype=np.uint8)]),
                 "of_reference": np.arange(len(reference)) >= len(wrong),
                 "reference_class": pick(matcher.dataset.references["class_index"], reference),
             }
-        ).with_columns(iou=pl.when(pl.col("case") < BACKGROUND).then("iou"))
+        )
+
+        def in_scope(place: int) -> Flags:
+            typed = typing.types(matcher, slicing.scopes[place], thresholds.accept(matcher, place), causes)
+            return np.concatenate([typed.error.take(wrong) != NO_ERROR, typed.missed])
+
+        return BoxRows(table.with_columns(iou=pl.when(pl.col("case") < BACKGROUND).then("iou")), in_scope)
 
     reference_label = pl.lit(run.lists.classes["label"]).gather(pl.col("reference_class"))
     return box_rows(slicing, rows, {"error": word(ERRORS), "reference_label": reference_label})

@@ -26,8 +26,12 @@ def measure_spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, l
     are_images = len(np.unique(clusters)) == len(clusters)  # Then none spans two parts, and each part can sum its own.
 
     def job(matcher: Matcher) -> pl.LazyFrame:
-        counts = _cluster_counts(matcher, slicing, thresholds, clusters, limit)
-        return _products(counts) if are_images else counts
+        matcher.match(slicing.scopes, [limit])
+        scopes = (
+            _cluster_counts(matcher, slicing, place, thresholds, clusters, limit)
+            for place in range(len(slicing.scopes))
+        )
+        return pl.concat((_products(counts) if are_images else counts).collect() for counts in scopes).lazy()
 
     found = slicing.run.stacked(job)
     sums = found.group_by("slice").sum() if are_images else _products(found.group_by("slice", "cluster").sum())
@@ -65,23 +69,22 @@ def _products(counts: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _cluster_counts(
-    matcher: Matcher, slicing: Slicing, thresholds: Floats, clusters: Integers, limit: float
+    matcher: Matcher, slicing: Slicing, place: int, thresholds: Floats, clusters: Integers, limit: float
 ) -> pl.LazyFrame:
-    """One row a `slice` and `cluster`: its `tp`, `fp` and `references`."""
-    matcher.match(slicing.scopes, [limit])
-    detections, references, tables = matcher.dataset.detections, matcher.dataset.references, []
-    for place, scope in enumerate(slicing.scopes):
-        judged, slices = matcher.judged(scope, limit), slicing.numbers(place, detections)
-        accepted = detections["score"].to_numpy() >= thresholds.take(slices)
-        sides = {
-            "tp": (detections, slices, judged.tp & accepted),
-            "fp": (detections, slices, judged.fp & accepted),
-            "references": (references, slicing.numbers(place, references), matcher.counted(scope)),
+    """For one scope, one row a `slice` and `cluster`: its `tp`, `fp` and `references`."""
+    detections, references, scope = matcher.dataset.detections, matcher.dataset.references, slicing.scopes[place]
+    judged, slices = matcher.judged(scope, limit), slicing.numbers(place, detections)
+    accepted = detections["score"].to_numpy() >= thresholds.take(slices)
+    sides = {
+        "tp": (detections, slices, judged.tp & accepted),
+        "fp": (detections, slices, judged.fp & accepted),
+        "references": (references, slicing.numbers(place, references), matcher.counted(scope)),
+    }
+    tables = []
+    for kind, (boxes, own, chosen) in sides.items():
+        keys = {
+            "slice": own.compress(chosen),
+            "cluster": clusters.take(boxes["image_index"].to_numpy().compress(chosen)),
         }
-        for kind, (boxes, own, chosen) in sides.items():
-            keys = {
-                "slice": own.compress(chosen),
-                "cluster": clusters.take(boxes["image_index"].to_numpy().compress(chosen)),
-            }
-            tables.append(pl.LazyFrame(keys).with_columns(pl.lit(name == kind).alias(name) for name in sides))
+        tables.append(pl.LazyFrame(keys).with_columns(pl.lit(name == kind).alias(name) for name in sides))
     return pl.concat(tables).group_by("slice", "cluster").sum()

@@ -11,7 +11,7 @@ from boxscore.arrays import Flags, Floats, Integers, flagged
 from boxscore.errors import checked_number
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.nearby import nearby, nearest, pairs_between
-from boxscore.metrics.box_rows import box_rows, word
+from boxscore.metrics.box_rows import BoxRows, box_rows, word
 from boxscore.metrics.slices import Slicing
 from boxscore.overlap import ANY_OVERLAP
 from boxscore.tables.groups import By
@@ -19,6 +19,7 @@ from boxscore.tables.ids import UNKNOWN, pick
 
 _SUSPICIONS = ("wrong_label", "missing", "repeated")
 _SAME_OBJECT = 0.5
+_FEW_RIVALS, _GROWTH = 8, 8
 
 
 class _Suspects(NamedTuple):
@@ -43,19 +44,24 @@ def _score_range(matcher: Matcher) -> tuple[float, float]:
     return float(score.min(initial=0)), float(score.max(initial=0))
 
 
-def _rows(matcher: Matcher, place: int, slicing: Slicing, low: float, high: float, least: float) -> pl.DataFrame:
-    detections, scope = matcher.dataset.detections, slicing.scopes[place]
+def _rows(matcher: Matcher, slicing: Slicing, low: float, high: float, least: float) -> BoxRows:
+    detections = matcher.dataset.detections
     sureness = (detections["score"].to_numpy().astype(np.float64) - low) / ((high - low) or 1)
-    in_scope = (matcher.counted(scope), matcher.liable(scope))
     tables = []
     for case, found in enumerate(_suspects(matcher, sureness, least)):
-        is_missing = _SUSPICIONS[case] == "missing"
-        kept = in_scope[is_missing].take(found.detection if is_missing else found.reference)
-        kept &= (found.strength >= least) & (found.strength > 0)
         table = pl.DataFrame(found._asdict()).cast({"detection": pl.UInt32, "reference": pl.UInt32})
         suggested = pick(detections["class_index"], table["detection"].to_numpy())
-        tables.append(table.with_columns(case=case, of_reference=not is_missing, suggested=suggested).filter(kept))
-    return pl.concat(tables)
+        tables.append(table.with_columns(case=case, of_reference=_SUSPICIONS[case] != "missing", suggested=suggested))
+    table = pl.concat(tables).filter(pl.col("strength") >= least, pl.col("strength") > 0)
+    of_reference = table["of_reference"].to_numpy()
+
+    def in_scope(place: int) -> Flags:
+        scope, shown = slicing.scopes[place], np.empty(len(table), dtype=bool)
+        shown[of_reference] = matcher.counted(scope).take(table["reference"].to_numpy()[of_reference])
+        shown[~of_reference] = matcher.liable(scope).take(table["detection"].to_numpy()[~of_reference])
+        return shown
+
+    return BoxRows(table, in_scope)
 
 
 def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Suspects]:
@@ -91,10 +97,23 @@ def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Sus
 
 
 def _unbeaten(matcher: Matcher, chosen: Flags, sureness: Floats) -> Flags:
-    """One missing object draws several detections. Keep the surest."""
-    side = (matcher.dataset.detections, chosen)
-    pairs = pairs_between(matcher, side, side, _SAME_OBJECT, any_class=True)
-    return chosen & ~flagged(pairs.detection[_yields(pairs.detection, pairs.reference, sureness)], len(chosen))
+    """One missing object draws several detections. Keep those that no surer one overlaps.
+
+    Joining a heap of thousands with itself would give millions of pairs. So the boxes first meet a thin sample of
+    their rivals, which beats most of a heap, and then ever larger samples. The last one is all of them.
+    """
+    detections, rows = matcher.dataset.detections, np.flatnonzero(chosen)
+    most_in_an_image = np.bincount(detections["image_index"].to_numpy().take(rows)).max(initial=0)
+    shuffled, unbeaten = np.random.default_rng(0).permutation(rows), chosen.copy()
+    thinning = 1
+    while most_in_an_image > _FEW_RIVALS * thinning:
+        thinning *= _GROWTH
+    while thinning:
+        rivals = flagged(shuffled[::thinning], len(chosen))
+        pairs = pairs_between(matcher, (detections, unbeaten), (detections, rivals), _SAME_OBJECT, any_class=True)
+        unbeaten[pairs.detection[_yields(pairs.detection, pairs.reference, sureness)]] = False
+        thinning //= _GROWTH
+    return unbeaten
 
 
 def _yields(one: Integers, other: Integers, standing: Floats) -> Flags:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
@@ -12,8 +11,8 @@ from PIL import Image, ImageOps
 
 from boxscore.errors import InputError
 from boxscore.formats.pictures import PICTURE_SUFFIXES
+from boxscore.paths import Place, local_path
 
-Place = str | os.PathLike[str]
 Size = tuple[float, float]
 _FARTHEST_SHARE = 2.0
 
@@ -21,7 +20,7 @@ _FARTHEST_SHARE = 2.0
 def picture_folder(pictures: Place | None) -> Path | None:
     if pictures is None:
         return None
-    if not (folder := Path(pictures).expanduser()).is_dir():
+    if not (folder := local_path(pictures)).is_dir():
         raise InputError(f"pictures must be a folder, and {folder} is not one.")
     return folder.resolve()
 
@@ -52,7 +51,7 @@ def open_picture(path: Place) -> Image.Image:
         # Aerial pictures are large in earnest. Pillow still refuses those that are twice as large again.
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as stored,
+            Image.open(local_path(path)) as stored,
         ):
             picture = ImageOps.exif_transpose(stored)
             if picture.mode[0] in "IF":  # Thermal and medical pictures have more than 256 levels.

@@ -7,11 +7,12 @@ import altair as alt
 import polars as pl
 
 from boxscore.charts import bars, curves, grids, intervals, reliability, scene
-from boxscore.charts.pictures import Place, find_picture, picture_folder, stated_size
+from boxscore.charts.pictures import find_picture, picture_folder, stated_size
 from boxscore.charts.shaping import Table
 from boxscore.charts.theme import Chart
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.metrics.thresholds import Threshold, checked
+from boxscore.paths import Place
 from boxscore.tables.groups import By, by_names, refuse_clash
 
 if TYPE_CHECKING:

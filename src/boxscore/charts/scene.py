@@ -8,10 +8,11 @@ import polars as pl
 from PIL import Image
 
 from boxscore.charts import theme
-from boxscore.charts.pictures import Place, Size, data_url, extent, open_picture
+from boxscore.charts.pictures import Size, data_url, extent, open_picture
 from boxscore.charts.shaping import DASH, Table, checked, figures, key_name
 from boxscore.display import printable
 from boxscore.errors import InputError
+from boxscore.paths import Place
 
 CORNERS = ("x1", "y1", "x2", "y2")
 _MOST_BOXES = 1_500

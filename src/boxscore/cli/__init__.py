@@ -1,12 +1,12 @@
 """The `boxscore` command. It imports the engine only once it has work, so that `--help` is quick."""
 
-import io
 import sys
 import traceback
 
 from cyclopts import App, CycloptsError, Parameter
 
 from boxscore.cli import compare, evaluate, rank, report
+from boxscore.cli.streams import guarded_streams
 from boxscore.cli.terminal import Outcome
 from boxscore.errors import InputError
 
@@ -23,9 +23,17 @@ app.command(rank.rank, sort_key=3)
 
 def main(arguments: list[str] | None = None) -> int:
     """Return the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file gets UTF-8 on any system. A class name must not crash a terminal that cannot show it.
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    with guarded_streams() as output:
+        status = _run(arguments)
+        output.flush()
+        # A broken pipe is no fault: the reader, such as `head`, has seen enough.
+        if output.failure and not isinstance(output.failure, BrokenPipeError):
+            _complain(f"Cannot write to standard output: {output.failure.strerror}.")
+            return status or BAD_INPUT
+        return status
+
+
+def _run(arguments: list[str] | None) -> int:
     try:
         outcome = app(arguments, exit_on_error=False, result_action="return_value")
         return _finish(outcome) if outcome else DONE
@@ -42,10 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _finish(outcome: Outcome) -> int:
-    try:
-        print(outcome.text, flush=True)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        sys.stdout = None
+    print(outcome.text, flush=True)
     for failure in outcome.failures:
         _complain(failure)
     return GATE_FAILED if outcome.failures else DONE

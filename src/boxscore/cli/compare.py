@@ -11,6 +11,7 @@ from boxscore.cli.options import gate_limits, split
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError
+from boxscore.paths import local_path
 
 if TYPE_CHECKING:
     from boxscore import Evaluation, Protocol
@@ -57,8 +58,9 @@ def compare(
     from boxscore import comparison, load
     from boxscore.comparing import Bootstrap
     from boxscore.printout import ComparisonPrintout
-    from boxscore.storage import is_saved_run
+    from boxscore.storage.saved import is_saved_run
 
+    paths = tuple(map(local_path, paths))
     references, models = (None, paths) if paths and is_saved_run(paths[0]) else (paths[:1], paths[1:])
     if len(models) < 2:
         raise InputError("Give REFERENCES OLD NEW, or two saved runs.")
@@ -89,7 +91,7 @@ def compare(
 
 
 def _check_only_runs(models: Sequence[Path], rules: Rules, inputs: Inputs) -> None:
-    from boxscore.storage import is_saved_run
+    from boxscore.storage.saved import is_saved_run
 
     if others := [path for path in models if not is_saved_run(path)]:
         raise InputError(f"{others[0]} is no saved run. To compare detections, give the references first.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cyclopts import Parameter
 
 from boxscore.errors import InputError
+from boxscore.paths import local_path
 
 if TYPE_CHECKING:
     from boxscore.printout import Style
@@ -51,7 +52,7 @@ class Outputs:
             raise InputError("--pictures is for the report. Give --report FILE too.")
 
     def picture_folder(self, images: Path | None) -> Path | None:
-        return self.pictures or (images if images and images.expanduser().is_dir() else None)
+        return self.pictures or (images if images and local_path(images).is_dir() else None)
 
 
 PLAIN_OUTPUTS = Outputs()
@@ -61,10 +62,10 @@ def check_report(file: Path, pictures: Path | None, inputs: Iterable[object] = (
     from boxscore.report.page import checked_path
 
     file, action = checked_path(file), f"Cannot write the report to {file}"
-    if file.resolve() in (path.expanduser().resolve() for path in inputs if isinstance(path, Path)):
+    if file.resolve() in (local_path(path).resolve() for path in inputs if isinstance(path, Path)):
         raise InputError(f"{action}: the command also uses that path for something else.")
     _check_writable(file.parent, action)
-    if pictures and not pictures.expanduser().is_dir():
+    if pictures and not local_path(pictures).is_dir():
         raise InputError(f"--pictures needs a folder, and {pictures} is none.")
 
 

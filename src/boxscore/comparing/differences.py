@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats, Integers
+from boxscore.arrays import Floats, Integers, table_of
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference
 from boxscore.comparing.models import Models
 from boxscore.comparing.resampling import Bootstrap, spreads
 from boxscore.protocols import Metric
-from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
+from boxscore.tables.groups import By, by_names, columns_of, group_numbers, refuse_clash
 from boxscore.tables.ids import positions
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _estimates(
         models.check_column(name)
     cluster = bootstrap.clusters(models)
     summaries = [model.evaluation.summary(by).collect() for model in models.all]
-    keys, slices = _shared_slices(models, [table[:, : len(by)] for table in summaries])
+    keys, slices = _shared_slices(models, [columns_of(table, by) for table in summaries])
     value = np.full((len(summaries), len(keys), len(metrics)), np.nan)
     for own, places, table in zip(value, slices, summaries, strict=True):
         own[places] = table[:, _names(metrics)].to_numpy()
@@ -109,16 +109,16 @@ def _shared_slices(models: Models, keys: Sequence[pl.DataFrame]) -> tuple[pl.Dat
             return pl.Series(column.name, positions(column, lists[column.name]))
         return column.cast(keys[0].schema[column.name])
 
-    stacked = pl.concat(pl.DataFrame([ranked(column) for column in table]) for table in keys)
+    stacked = pl.concat(table_of([ranked(column) for column in table]) for table in keys)
     shared, places = group_numbers(stacked, len(stacked))
     shown = [lists[each.name].gather(each).alias(each.name) if each.name in lists else each for each in shared]
-    return pl.DataFrame(shown), list(np.split(places, np.cumsum([len(table) for table in keys[:-1]], dtype=int)))
+    return table_of(shown), list(np.split(places, np.cumsum([len(table) for table in keys[:-1]], dtype=int)))
 
 
 def _long(keys: pl.DataFrame, within: dict[str, list[str]], columns: dict[str, Floats]) -> pl.DataFrame:
     """Spread arrays by model, slice and metric over rows by slice, model and metric."""
     slices, *places = np.indices([len(keys), *map(len, within.values())]).reshape(len(within) + 1, -1)
-    return pl.DataFrame(
+    return table_of(
         [
             *(keys[slices] if keys.width else ()),
             *(pl.Series(name, names).gather(at) for (name, names), at in zip(within.items(), places, strict=True)),

@@ -6,9 +6,8 @@ from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
-import polars as pl
 
-from boxscore.arrays import Floats, Integers, together
+from boxscore.arrays import Floats, Integers, table_of, together
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.models import Models
 from boxscore.comparing.weights import Weights
@@ -45,7 +44,7 @@ class Bootstrap:
         # An image that only another model's detections name has no values.
         rows = np.full(len(models.images), UNKNOWN)
         rows[models.baseline.image_place] = np.arange(len(images))
-        numbers = image_clusters(pl.DataFrame([pick(column, rows) for column in images]), names)
+        numbers = image_clusters(table_of([pick(column, rows) for column in images]), names)
         for name in names:
             models.check_column(name)
         return numbers.astype(np.intp)

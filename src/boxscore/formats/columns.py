@@ -8,7 +8,7 @@ import polars as pl
 
 from boxscore.errors import InputError, listing
 from boxscore.formats.json_records import BOX_COLUMNS
-from boxscore.formats.source import BoxFormat
+from boxscore.formats.source import OURS, BoxFormat
 
 # The first spelling that a table has wins. Letter case, spaces, hyphens and underscores do not matter.
 IMAGE_IDS = ("image", "image_id", "img_id", "img")
@@ -105,7 +105,7 @@ def named_column(table: pl.DataFrame, name: str | None, spellings: Sequence[str]
 
 
 def column_names(table: pl.DataFrame) -> str:
-    return listing(name for name in table.columns if not name.startswith("@"))
+    return listing(name for name in table.columns if not name.startswith(OURS))
 
 
 def find_box(table: pl.DataFrame, origin: str) -> tuple[tuple[str, ...], BoxFormat | None]:

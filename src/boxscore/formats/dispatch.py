@@ -10,15 +10,17 @@ from typing import Any
 import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.forks import refuse_if_forked
 from boxscore.formats.coco import read_coco, read_json_lines
 from boxscore.formats.cvat import read_cvat
 from boxscore.formats.data_yaml import class_names, label_file, load_yaml, validation_pictures
 from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
 from boxscore.formats.files import NAMES_FILES, POLYGONS, POSES, find_files, format_of, is_path, reading
-from boxscore.formats.frames import as_frame, read_parquet
+from boxscore.formats.frames import as_frame
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.lists import read_classes
+from boxscore.formats.parquet import read_parquet
 from boxscore.formats.pictures import read_pictures
 from boxscore.formats.source import FILE, LINE, Role, Source, no_boxes
 from boxscore.formats.text import short_names, stems
@@ -26,6 +28,7 @@ from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
 from boxscore.formats.xml_files import read_xml
 from boxscore.formats.yolo import read_yolo
+from boxscore.paths import local_path
 
 
 def read_boxes(
@@ -35,6 +38,7 @@ def read_boxes(
     columns: str | Sequence[str] | None = None,
     references: Source | None = None,
 ) -> Source:
+    refuse_if_forked()
     if isinstance(given, Source):
         return given
     if not is_path(given):
@@ -42,7 +46,7 @@ def read_boxes(
     if isinstance(columns, str):
         columns = [name.strip() for name in columns.split(",")]
     with reading(given):
-        paths, kind = find_files(path := Path(given).expanduser(), named_format)
+        paths, kind = find_files(path := local_path(given), named_format)
         if len(paths) > 1 and kind in ("csv", "jsonl"):  # Spark writes an empty file for an empty partition.
             paths = [each for each in paths if Path(each).stat().st_size]
         source = _read_files(path, paths, kind, role, named_format, columns, references)

@@ -6,10 +6,10 @@ import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column, holds_ids
-from boxscore.formats.source import FILE, LINE, Source
+from boxscore.formats.source import FILE, LINE, OURS, Source
 from boxscore.formats.text import read_text, stems, typed
 
-FILE_INDEX = "@file_index"
+FILE_INDEX = OURS + "file_index"
 
 
 def split_lines(paths: Sequence[str], *, commas_separate: bool = True) -> pl.DataFrame:

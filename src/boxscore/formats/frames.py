@@ -1,43 +1,13 @@
-"""Tables that are already typed: Polars, pandas and Arrow in memory, and Parquet on disk."""
+"""Tables that are already typed: Polars, pandas and Arrow in memory."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
-from boxscore.formats.source import FILE, LINE, Source
-from boxscore.formats.text import as_integers
-
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-
-
-class Span(NamedTuple):
-    path: str
-    start: int = 0
-    length: int | None = None
-    columns: Sequence[str] | None = None
-
-
-def read_parquet(paths: Sequence[str], origin: str) -> Source:
-    if len(paths) > 1:
-        return read_parquet_spans([Span(path) for path in paths], origin)
-    return Source(_read_span(Span(paths[0]), origin), origin, file_format="parquet")
-
-
-def read_parquet_spans(spans: Sequence[Span], origin: str) -> Source:
-    """Each row says which file it came from, and where."""
-    tables = [
-        _read_span(span, origin).with_row_index(LINE, span.start).with_columns(pl.lit(span.path).alias(FILE))
-        for span in spans
-    ]
-    boxes = end_to_end([table for table in tables if len(table)] or tables, origin)
-    return Source(boxes, origin, row_name="row index", file_format="parquet")
 
 
 def end_to_end(tables: Sequence[pl.DataFrame], origin: str) -> pl.DataFrame:
@@ -51,37 +21,6 @@ def end_to_end(tables: Sequence[pl.DataFrame], origin: str) -> pl.DataFrame:
         return pl.concat(tables, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The files of {origin} do not fit together: {str(error).splitlines()[0]}") from None
-
-
-def parquet_rows(path: str) -> int:
-    with _parquet(path) as scan:
-        return int(scan.select(pl.len()).collect(engine="in-memory").item())
-
-
-def _read_span(span: Span, origin: str) -> pl.DataFrame:
-    with _parquet(span.path) as scan:
-        wanted = pl.all() if span.columns is None else pl.selectors.by_name(span.columns, require_all=False)
-        return _with_partition(scan.slice(span.start, span.length).select(wanted).collect(), span.path, origin)
-
-
-@contextmanager
-def _parquet(path: str) -> Iterator[pl.LazyFrame]:
-    try:
-        with open(path, "rb") as file:  # noqa: PTH123 (given a name, Polars would treat it as a pattern or a URL)
-            yield pl.scan_parquet(file)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{path} is damaged, cut off or not Parquet: {str(error).splitlines()[0]}") from None
-
-
-def _with_partition(table: pl.DataFrame, path: str, origin: str) -> pl.DataFrame:
-    """A folder such as `label=cat` stands for a column."""
-    folders = [part for part in Path(path).parent.parts if part not in Path(origin).parts]
-    values = {name: unquote(value) for name, equals, value in (part.partition("=") for part in folders) if equals}
-    missing = {name: value for name, value in values.items() if name not in table.columns}
-    return table.with_columns(
-        pl.lit(None).alias(name) if value == _NULL_PARTITION else pl.lit(as_integers(pl.Series(name, [value]))).first()
-        for name, value in missing.items()
-    )
 
 
 def _from_pandas(table: Any) -> pl.DataFrame:

@@ -13,19 +13,21 @@ from boxscore.formats.columns import CLASS_IDS, CLASS_NAMES, find_column
 from boxscore.formats.data_yaml import class_names, load_yaml
 from boxscore.formats.delimited import read_cells
 from boxscore.formats.files import files_in, files_matching, find_files, is_path, reading
-from boxscore.formats.frames import as_frame, read_parquet
+from boxscore.formats.frames import as_frame
 from boxscore.formats.json_files import parse_json
 from boxscore.formats.json_records import read_records
+from boxscore.formats.parquet import read_parquet
 from boxscore.formats.pictures import PICTURE_SUFFIXES, read_pictures
 from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import as_integers, read_text, trimmed
+from boxscore.paths import local_path
 
 
 def read_table(given: Any, what: str) -> Source:
     if not is_path(given):
         return Source(as_frame(given, f"the {what} table"), f"the {what} table")
     with reading(given):
-        paths, kind = find_files(path := Path(given).expanduser(), None)
+        paths, kind = find_files(path := local_path(given), None)
         if kind == "parquet":
             return read_parquet(paths, str(path))
         if kind == "csv":
@@ -46,7 +48,7 @@ def _records(text: memoryview, path: Path, what: str) -> pl.DataFrame:
 def read_images(given: Any) -> Source:
     """A table, a folder or a pattern of pictures, or ids: a list, or a text file of one a line."""
     if is_path(given):
-        path = Path(given).expanduser()
+        path = local_path(given)
         with reading(path):
             files = files_in(path, PICTURE_SUFFIXES) if path.is_dir() else files_matching(str(path))
             if pictures := [file for file in files if file.lower().endswith(PICTURE_SUFFIXES)]:
@@ -66,7 +68,7 @@ def read_classes(given: Any) -> pl.DataFrame:
     if isinstance(given, list | tuple | pl.Series) or getattr(given, "ndim", 0) == 1:
         return as_frame({"id": range(len(given)), "label": list(given)}, "the classes")
     if is_path(given):
-        path = Path(given).expanduser()
+        path = local_path(given)
         with reading(path):
             if path.suffix.lower() in (".yaml", ".yml"):
                 return class_names(load_yaml(path), path)
@@ -93,7 +95,7 @@ def _names_file(path: Path) -> pl.DataFrame:
 
 def read_hierarchy(given: Any) -> pl.DataFrame:
     """Return `label` and `parent`, from such a table or from Open Images' nested JSON."""
-    if is_path(given) and (path := Path(given).expanduser()).suffix.lower() == ".json":
+    if is_path(given) and (path := local_path(given)).suffix.lower() == ".json":
         with reading(path):
             given = parse_json(path, msgspec.json.decode)
     if isinstance(given, dict) and "LabelName" in given:

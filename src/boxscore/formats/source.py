@@ -9,9 +9,9 @@ Role = Literal["references", "detections"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Units = Literal["pixels", "normalised"]
 
-# Readers add these columns so that a message can point at the line.
-FILE, LINE = "@file", "@line"
-ROW = "@row"  # The place in the input, where rows were left out.
+OURS = "@boxscore."  # Begins the name of each column of ours that stands among the user's, so that none clashes.
+FILE, LINE = OURS + "file", OURS + "line"  # Readers add these, so that a message can point at the line.
+ROW = OURS + "row"  # The place in the input, where rows were left out.
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from boxscore.formats.fields import FILE_INDEX, lay_out, split_lines
 from boxscore.formats.files import format_of, is_path, reading
 from boxscore.formats.lists import read_table
 from boxscore.formats.source import Source
+from boxscore.paths import local_path
 
 _FIELDS = {
     "ranking": ("query", "_", "document", "_", "score", "run"),
@@ -18,7 +19,7 @@ def read_items(given: Any, what: Literal["ranking", "judgements"]) -> Source:
     """TREC files have no ending of their own, so a file with no other format's ending is taken as one."""
     if isinstance(given, Source):
         return given
-    if is_path(given) and (path := Path(given).expanduser()).is_file() and format_of(path.name) in (None, "yolo"):
+    if is_path(given) and (path := local_path(given)).is_file() and format_of(path.name) in (None, "yolo"):
         return read_trec(path, what)
     return read_table(given, what)
 

@@ -1,17 +1,51 @@
 """The one matcher: take each offer, in order, whose detection and reference are both still free."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from boxscore.arrays import Bits, Flags, Integers, sort_rows
+
+_OFFERS_PER_ROUND = 200  # One by one, so many offers take three times as long as the smallest round.
 
 
 def take_in_order(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:
     """Return, for each offer of a reference to a detection, the settings in which it is taken.
 
     Offers come in order of preference, grouped by detection. Each bit of `allowed` is one setting (an
-    IoU limit within a size range, say), so up to 64 matchings advance together. An offer depends only
-    on the previous offer of its detection and the previous offer of its reference. Each round settles
-    all offers whose two predecessors are settled, across all images and classes at once, so the rounds
+    IoU limit within a size range, say), so up to 64 matchings advance together.
+
+    There are two walks, because each is many times slower than the other somewhere. Rounds suit boxes that lie
+    apart. In a heap or a long chain of boxes, every offer waits for the one before, and the plain loop is quicker.
+    """
+    taken = _in_rounds(detection, reference, reusable, allowed, most_rounds=50 + len(allowed) // _OFFERS_PER_ROUND)
+    return _one_by_one(detection, reference, reusable, allowed) if taken is None else taken
+
+
+def _one_by_one(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:
+    """The definition of greedy matching."""
+    matched: dict[int, int] = defaultdict(int)  # By detection: the settings in which it has a reference.
+    used: dict[int, int] = defaultdict(int)  # By reference: the settings in which it is gone.
+    taken = []
+    offers = zip(*(column.tolist() for column in (detection, reference, reusable, allowed)), strict=True)
+    for found, true, stays_free, settings in offers:
+        settings &= ~matched[found]
+        if settings and not stays_free:
+            settings &= ~used[true]
+            used[true] |= settings
+        if settings:
+            matched[found] |= settings
+        taken.append(settings)
+    return np.array(taken, dtype=np.uint64)
+
+
+def _in_rounds(
+    detection: Integers, reference: Integers, reusable: Flags, allowed: Bits, most_rounds: int
+) -> Bits | None:
+    """What `_one_by_one` gives, or None if that takes too many rounds.
+
+    An offer depends only on the previous offer of its detection and the previous offer of its reference. Each round
+    settles all offers whose two predecessors are settled, across all images and classes at once, so the rounds
     follow the longest chain of overlapping boxes and not the size of the data or of a group.
     """
     end = len(allowed)  # A spare place that stands for "no next offer" and never becomes ready.
@@ -27,7 +61,9 @@ def take_in_order(detection: Integers, reference: Integers, reusable: Flags, all
     taken = np.zeros(end, dtype=np.uint64)
     used = [np.zeros(end + 1, dtype=np.uint64) for _ in chains]
     ready = np.flatnonzero(waiting[:end] == 0)
-    while len(ready):
+    for _ in range(most_rounds):
+        if not len(ready):
+            return taken
         before = [settings.take(ready) for settings in used]
         taken[ready] = now = allowed.take(ready) & ~(before[0] | before[1])
         released = []
@@ -38,7 +74,7 @@ def take_in_order(detection: Integers, reference: Integers, reusable: Flags, all
             waiting[following] = left = waiting.take(following) - 1
             released.append(following[left == 0])
         ready = np.concatenate(released)
-    return taken
+    return None
 
 
 def _successors(owner: Integers, grouped: Integers, end: int) -> Integers:

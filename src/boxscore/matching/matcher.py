@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from boxscore.arrays import Flags, Floats, Integers, flagged, sort_rows, together
-from boxscore.errors import InputError
+from boxscore.errors import TooManyPairsError
 from boxscore.matching.greedy import take_in_order
 from boxscore.matching.judged import Judged, Pairs
-from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering
+from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering, Offers
 from boxscore.matching.ranking import Ranking, rank_detections
 from boxscore.matching.scopes import Scope
 from boxscore.overlap import least_overlap, overlapping_pairs
@@ -96,14 +97,16 @@ class Matcher:
     def overlaps(self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float) -> pl.DataFrame:
         """The `overlapping_pairs` of some of the boxes, unless they are too many to hold."""
         most = SPARE_PAIRS + 4 * (len(references) + len(detections))
-        plan = overlapping_pairs(references, detections, at_least, self.protocol.geometry).head(most + 1)
+        plan = overlapping_pairs(
+            references, detections, at_least, self.protocol.geometry, self.dataset.images["image"]
+        ).head(most + 1)
         # Streaming stops at the limit. Where even all pairs are few, the other engine starts sooner.
         pairs = plan.collect(engine="in-memory" if len(references) * len(detections) < _FEW_PAIRS else "streaming")
         if len(pairs) > most:
-            worst = detections["image_index"].gather(pairs["detection"]).mode()[0]
-            raise InputError(
-                f"More than {most:,} pairs of boxes overlap by {round(at_least, 12):g} or more, many of them in image "
-                f"{self.dataset.images['image'][worst]!r}. Remove repeated boxes, or raise the lowest IoU limit."
+            worst = detections["image_index"].gather(pairs["detection"].gather_every(100)).mode()[0]
+            raise TooManyPairsError(
+                f"More than {most:,} pairs of boxes overlap, many of them in image "
+                f"{self.dataset.images['image'][worst]!r}. Remove its repeated boxes, or leave that image out."
             )
         return pairs
 
@@ -116,23 +119,32 @@ class Matcher:
         for scope, shift in shifts.items():
             counting |= self.counted(scope) * (lowest_bits[-1] << shift)
 
-        def match_part(part: Integers) -> list[NDArray[Any]]:
-            offers = offering.offers(part)
+        used = np.zeros_like(counting)  # By reference: the settings in which an earlier batch took it.
+
+        def match_part(part: Integers) -> list[list[NDArray[Any]]]:
+            batches = offering.batches(part)
+            return [match_batch(offering.offers(batch), is_alone=len(batches) == 1) for batch in batches]
+
+        def match_batch(offers: Offers, is_alone: bool) -> list[NDArray[Any]]:
             limits_reached = np.zeros(len(offers.iou), dtype=np.uint8)
             for least in least_overlap(limits, self.protocol.geometry):
                 limits_reached += offers.iou >= least
             counted, reusable = counting.take(offers.reference), offers.having(REUSABLE)
             standing = (counted * offers.having(IF_COUNTED)) | (~counted * offers.having(IF_IGNORED))
-            taken = take_in_order(
-                offers.detection, offers.reference, reusable, reaching.take(limits_reached) & standing
-            )
+            allowed = reaching.take(limits_reached) & standing
+            if not is_alone:
+                allowed &= ~(used.take(offers.reference) * ~reusable)
+            taken = take_in_order(offers.detection, offers.reference, reusable, allowed)
             made = np.flatnonzero(taken != 0)
+            if not is_alone:
+                np.bitwise_or.at(used, offers.reference.take(made), taken.take(made) * ~reusable.take(made))
             columns = (offers.detection, offers.reference, offers.iou, taken, counted * ~reusable)
             rank = self.ranking.rank.take(self.ranking.turn.take(offers.detection.take(made)))
             return [rank, *(column.take(made) for column in columns)]
 
         size = sum(map(len, offering.parts))
-        ranks, *columns = zip(*together(size, *(partial(match_part, part) for part in offering.parts)), strict=True)
+        by_part = together(size, *(partial(match_part, part) for part in offering.parts))
+        ranks, *columns = zip(*chain.from_iterable(by_part), strict=True)
         order, rank = sort_rows(np.concatenate(ranks))
         detection, reference, iou, taken, hit = together(size, *(partial(_gather, parts, order) for parts in columns))
         narrow = np.min_scalar_type(lowest_bits[-1])

@@ -19,6 +19,7 @@ ALWAYS = IF_COUNTED | IF_IGNORED
 REUSABLE = 4  # Taking it leaves the reference free, and is never a true positive.
 
 _PAIRS_IN_CACHE = 50_000
+_MOST_PAIRS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Offering:
         parts = -(-len(rows) // _PAIRS_IN_CACHE)
         cuts = np.searchsorted(image, image.take(np.arange(1, parts) * len(rows) // max(parts, 1)))
         self.parts = np.split(rows, cuts)
+
+    def batches(self, part: Integers) -> list[Integers]:
+        """Cut a part between detections, if one crowded image has made it large. The batches go in order."""
+        if len(part) <= _MOST_PAIRS_AT_ONCE:
+            return [part]
+        starts = np.flatnonzero(run_starts(self._detection.take(part)))
+        return np.split(part, starts[run_starts(starts // _MOST_PAIRS_AT_ONCE)][1:])
 
     def offers(self, part: Integers) -> Offers:
         protocol = self._protocol

@@ -1,11 +1,13 @@
 """Results that have a row a box: their order, and the user's own ids, boxes and columns in them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.arrays import Flags, Integers, is_rising, sort_rows
+from boxscore.formats.source import OURS
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
@@ -14,38 +16,61 @@ from boxscore.tables.ids import UNKNOWN
 
 SIDES = ("detection", "reference")
 _CORNERS = ("x1", "y1", "x2", "y2")
-_INPUT_ORDER = ("@side", "@row")
+_SLICE, _SIDE, _ROW, _PLACE = (OURS + name for name in ("slice", "side", "input_row", "place"))
+
+
+class BoxRows(NamedTuple):
+    """One part's rows. Each is there once, however many scopes show it."""
+
+    # `detection` and `reference`, one of which may be `UNKNOWN`, and `of_reference` if it is about the reference.
+    table: pl.DataFrame
+    in_scope: Callable[[int], Flags] | None = None  # By row. None if there is one scope, which has them all.
 
 
 def box_rows(
-    slicing: Slicing,
-    job: Callable[[Matcher, int], pl.DataFrame],
-    shown: Mapping[str, pl.Expr],
-    first: Sequence[pl.Expr] = (),
+    slicing: Slicing, job: Callable[[Matcher], BoxRows], shown: Mapping[str, pl.Expr], first: Sequence[pl.Expr] = ()
 ) -> pl.LazyFrame:
-    """Order and describe the rows that a job gives for each scope of a slicing.
+    """Order and describe the rows that a job gives.
 
-    A row has `detection` and `reference`, one of which may be `UNKNOWN`, and `of_reference` if it is about the
-    reference. It shows the `by` columns, `image`, `label`, the `shown` ones, `score`, `iou`, and both boxes. Rows go
+    A row shows the `by` columns, `image`, `label`, the `shown` ones, `score`, `iou`, and both boxes. Rows go
     by slice, then by `first`, and then as in the input, the detections before the references.
     """
-    keys = ["@slice", *(f"@{place}" for place in range(len(first))), *_INPUT_ORDER]
+    leading = {f"{OURS}order_{place}": order for place, order in enumerate(first)}
+    keys = [_SLICE, *leading, _SIDE, _ROW]
     slicing = slicing.counted() if slicing.by else slicing
 
     def described(matcher: Matcher) -> pl.LazyFrame:
-        rows = pl.concat(
-            _keyed(job(matcher, scope), matcher.dataset, slicing, scope) for scope in range(len(slicing.scopes))
-        )
-        table = rows.lazy().with_columns(order.alias(f"@{place}") for place, order in enumerate(first))
-        # A class-agnostic protocol has put the boxes in order of class.
-        if slicing.by or first or matcher.protocol.class_agnostic:
-            table = table.sort(keys, maintain_order=True)
+        found = job(matcher)
+        rows = _keyed(found.table, matcher.dataset).with_columns(**leading)
+        if first or matcher.protocol.class_agnostic:  # Such a protocol has put the boxes in order of class.
+            rows = rows.sort(keys[1:], maintain_order=True)
+        table = _in_slices(rows, found.in_scope, slicing)
         columns = _columns(matcher.dataset, shown, slicing.by)
         refuse_clash(slicing.by, columns)
-        by = [pl.lit(column).gather(pl.col("@slice")) for column in slicing.names()] if slicing.by else []
+        by = (
+            [pl.lit(column).gather(pl.col(_SLICE)).alias(column.name) for column in slicing.names()]
+            if slicing.by
+            else []
+        )
         return table.select(*by, *columns.values(), *keys)
 
     return slicing.run.merged(described, keys)
+
+
+def _in_slices(rows: pl.DataFrame, in_scope: Callable[[int], Flags] | None, slicing: Slicing) -> pl.LazyFrame:
+    """Repeat each row for every scope that shows it. Only two numbers a repeat are held until the table is read."""
+    if in_scope is None:
+        return rows.lazy().with_columns(pl.lit(0).alias(_SLICE))
+    places, slices = [], []
+    for scope in range(len(slicing.scopes)):
+        places.append(own := np.flatnonzero(in_scope(scope).take(rows[_PLACE].to_numpy())).astype(np.uint32))
+        slices.append(slicing.numbers(scope, rows).take(own) if slicing.by else np.zeros_like(own))
+    place, slice_ = np.concatenate(places), np.concatenate(slices)
+    if not is_rising(slice_):
+        order, slice_ = sort_rows(slice_)
+        place = place.take(order)
+    repeats = pl.LazyFrame({_SLICE: slice_, _PLACE: place})
+    return repeats.select(_SLICE, *(pl.lit(column).gather(pl.col(_PLACE)) for column in rows))
 
 
 def first_that_holds(cases: Sequence[Flags]) -> Integers:
@@ -61,7 +86,7 @@ def word(words: Sequence[str | None]) -> pl.Expr:
     return pl.lit(pl.Series(words, dtype=pl.String)).gather(pl.col("case"))
 
 
-def _keyed(rows: pl.DataFrame, dataset: Dataset, slicing: Slicing, scope: int) -> pl.DataFrame:
+def _keyed(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
     """Add the keys of the box that each row is about, and make `UNKNOWN` null."""
     of_reference = rows["of_reference"].to_numpy()
     keys = {name: np.empty(len(rows), dtype=np.uint32) for name in ("image_index", "class_index", "row")}
@@ -71,12 +96,12 @@ def _keyed(rows: pl.DataFrame, dataset: Dataset, slicing: Slicing, scope: int) -
         places = rows[side].to_numpy().compress(own)
         for name, column in keys.items():
             column[own] = table[name].to_numpy().take(places)
-    rows = rows.with_columns(
+    keys[_ROW] = keys.pop("row")
+    return rows.with_row_index(_PLACE).with_columns(
         *(pl.when(pl.col(side) != UNKNOWN).then(side) for side in SIDES),
-        *(pl.Series(name.replace("row", "@row"), column) for name, column in keys.items()),
-        pl.col("of_reference").cast(pl.UInt8).alias("@side"),
+        *(pl.Series(name, column) for name, column in keys.items()),
+        pl.col("of_reference").cast(pl.UInt8).alias(_SIDE),
     )
-    return rows.with_columns(pl.lit(pl.Series(slicing.numbers(scope, rows)) if slicing.by else 0).alias("@slice"))
 
 
 def _columns(dataset: Dataset, shown: Mapping[str, pl.Expr], by: Sequence[str]) -> dict[str, pl.Expr]:

@@ -9,7 +9,7 @@ from boxscore.arrays import flagged
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.nearby import nearby, nearest
 from boxscore.matching.ranking import tie_order
-from boxscore.metrics.box_rows import SIDES, box_rows, first_that_holds, word
+from boxscore.metrics.box_rows import SIDES, BoxRows, box_rows, first_that_holds, word
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.overlap import ANY_OVERLAP, least_overlap
@@ -60,7 +60,7 @@ def part_matches(matcher: Matcher) -> pl.LazyFrame:
     return pl.concat(map(at, limits))
 
 
-def _outcomes(matcher: Matcher, _: int, thresholds: Thresholds, limit: float) -> pl.DataFrame:
+def _outcomes(matcher: Matcher, thresholds: Thresholds, limit: float) -> BoxRows:
     dataset, ranking, scope = matcher.dataset, matcher.ranking, Scope()
     accepted, judged = thresholds.accept(matcher), matcher.judged(scope, limit)
     crowd, reaching = dataset.references["crowd"].to_numpy(), least_overlap([limit], matcher.protocol.geometry)[0]
@@ -92,4 +92,4 @@ def _outcomes(matcher: Matcher, _: int, thresholds: Thresholds, limit: float) ->
         "case": len(_OF_DETECTIONS) + first_that_holds([judged.found().take(missed), iou >= reaching, iou > 0]),
         "of_reference": np.ones(len(missed), dtype=bool),
     }
-    return pl.concat([pl.DataFrame(found), pl.DataFrame(misses)])
+    return BoxRows(pl.concat([pl.DataFrame(found), pl.DataFrame(misses)]))

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, collect, tally
+from boxscore.arrays import Integers, collect, table_of, tally
 from boxscore.errors import InputError, listing
 from boxscore.matching import Run, Scope
 from boxscore.matching.scopes import comparable
@@ -92,10 +92,14 @@ class Slicing:
     def named(self, table: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
         """Like `finish`, for rows that have a `slice` and are in order already."""
         refuse_clash(self.by, columns)
-        return table.select(*(pl.lit(column).gather(pl.col("slice")) for column in self.names()), *columns)
+        names = (pl.lit(column).gather(pl.col("slice")).alias(column.name) for column in self.names())
+        return table.select(*names, *columns)
 
     def _values(self) -> list[pl.Expr]:
-        return [pl.lit(key.cast(pl.String) if key.name == "size" else key).gather(row) for key, row in self._by_keys()]
+        return [
+            pl.lit(key.cast(pl.String) if key.name == "size" else key).gather(row).alias(key.name)
+            for key, row in self._by_keys()
+        ]
 
     def order(self) -> list[pl.Expr]:
         """What to sort by, for each `by` column."""
@@ -187,5 +191,5 @@ def _scopes(run: Run, homes: dict[str, str]) -> tuple[list[Scope], pl.DataFrame]
             raise InputError("Slicing by size needs size ranges, and the protocol has none. Give sizes=.")
         named = pl.Series("size", sizes, pl.Enum(list(run.protocol.sizes)))
         of_values, of_sizes = np.divmod(np.arange(len(values) * len(sizes)), len(sizes))
-        keys = pl.DataFrame([*(column.gather(of_values) for column in keys), named.gather(of_sizes)])
+        keys = table_of([*(column.gather(of_values) for column in keys), named.gather(of_sizes)])
     return [Scope(values=value).within(size) for value, size in itertools.product(values, sizes)], keys

@@ -1,15 +1,18 @@
 """Running counts down each slice's scores: what sweeps, curves and operating points are read from."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from boxscore.arrays import Columns, in_group_order, sort_rows
 from boxscore.matching import Matcher
+from boxscore.matching.run import Bands
 from boxscore.metrics.counting import running
 from boxscore.metrics.slices import Slicing
+
+_ROWS_AT_ONCE, _FEW_SCOPES = 1_000_000, 3
 
 
 class Steps:
@@ -21,16 +24,25 @@ class Steps:
 
     def __init__(self, slicing: Slicing, iou: float, *, each_detection: bool = False, overlap: bool = False) -> None:
         limit = slicing.run.protocol.limit_near(iou)
-        job = partial(_line_up, slicing=slicing.counted(), limit=limit, judged_only=each_detection, overlap=overlap)
-        self._run, self._bands, self._each_detection = slicing.run, slicing.run.lined_up(job).bands, each_detection
+        self._job = partial(
+            _line_up, slicing=slicing.counted(), limit=limit, judged_only=each_detection, overlap=overlap
+        )
+        self._run, self._scopes, self._each_detection = slicing.run, range(len(slicing.scopes)), each_detection
         self._counts = ["tp", "fp", *["overlap"] * overlap]
+
+    @cached_property
+    def _bands(self) -> Bands:
+        return self._run.lined_up(partial(self._job, scopes=self._scopes)).bands
 
     def __len__(self) -> int:
         return len(self._bands)
 
     def __iter__(self) -> Iterator[pl.LazyFrame]:
+        return self._tables(self._bands)
+
+    def _tables(self, bands: Bands) -> Iterator[pl.LazyFrame]:
         held: list[pl.LazyFrame] = []  # A band's last row starts the next one off.
-        for later, band in zip(reversed(range(len(self))), self._bands, strict=True):
+        for later, band in zip(reversed(range(len(bands))), bands, strict=True):
             rows = pl.LazyFrame(
                 {"slice": band["group"], "score": band["score"]} | {name: band[name] for name in self._counts}
             )
@@ -47,7 +59,10 @@ class Steps:
         return self._run.streamed(self.__iter__)
 
     def hits(self) -> pl.LazyFrame:
-        """Without most of the rows that add no true positive. No best threshold is among those."""
+        """Without most of the rows that add no true positive, among which is no best threshold.
+
+        Each slice's rows lie together, but the slices come in no set order.
+        """
         return self._run.streamed(self._hits)
 
     def best(self, goals: Sequence[pl.Expr], conditions: Sequence[pl.Expr], more: Sequence[pl.Expr]) -> pl.LazyFrame:
@@ -65,7 +80,15 @@ class Steps:
         )
 
     def _hits(self) -> Iterator[pl.LazyFrame]:
-        return (table.filter(pl.col("tp") > 0, _differs("tp", 1) | _differs("slice", 1)) for table in self)
+        adds_a_hit = (pl.col("tp") > 0) & (_differs("tp", 1) | _differs("slice", 1))
+        at_once = max(_ROWS_AT_ONCE // max(self._run.box_counts[1], 1), _FEW_SCOPES)
+        if len(self._scopes) <= at_once:
+            yield from (table.filter(adds_a_hit) for table in self)
+            return
+        # Every scope lines up all the detections, while its hits are few. So only some are lined up at a time.
+        for start in self._scopes[::at_once]:
+            bands = self._run.lined_up(partial(self._job, scopes=self._scopes[start : start + at_once])).bands
+            yield from (table.filter(adds_a_hit).collect().lazy() for table in self._tables(bands))
 
 
 def _differs(name: str, rows_back: int) -> pl.Expr:
@@ -73,20 +96,18 @@ def _differs(name: str, rows_back: int) -> pl.Expr:
 
 
 def _line_up(
-    matcher: Matcher, slicing: Slicing, limit: float, judged_only: bool, overlap: bool
+    matcher: Matcher, slicing: Slicing, scopes: range, limit: float, judged_only: bool, overlap: bool
 ) -> tuple[Columns, None]:
     """Each detection stands once in each scope, and its group is its slice."""
-    matcher.match(slicing.scopes, [limit])
+    matcher.match([slicing.scopes[place] for place in scopes], [limit])
     detections, by_class = matcher.dataset.detections, "label" in slicing.by
-    score, scopes = detections["score"].to_numpy(), []
-    for place, scope in enumerate(slicing.scopes):
-        judged, group = matcher.judged(scope, limit), slicing.numbers(place, detections)
+    score, lined = detections["score"].to_numpy(), []
+    for place in scopes:
+        judged, group = matcher.judged(slicing.scopes[place], limit), slicing.numbers(place, detections)
         rows = matcher.ranking.detection if by_class else sort_rows(group, score).rows
         rows = rows[(judged.tp | judged.fp).take(rows)] if judged_only else rows
         by_row = {"group": group, "score": score, "tp": judged.tp, "fp": judged.fp}
         by_row |= {"overlap": judged.overlap()} if overlap else {}
-        scopes.append({"detection": rows} | {name: column.take(rows) for name, column in by_row.items()})
-    columns = (
-        scopes[0] if len(scopes) == 1 else {name: np.concatenate([own[name] for own in scopes]) for name in scopes[0]}
-    )
+        lined.append({"detection": rows} | {name: column.take(rows) for name, column in by_row.items()})
+    columns = lined[0] if len(lined) == 1 else {name: np.concatenate([own[name] for own in lined]) for name in lined[0]}
     return in_group_order(columns), None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, collect
 from boxscore.matching import Matcher, Run
 from boxscore.metrics.counting import envelope, precision, running, with_rates
 from boxscore.metrics.slices import Slicing
@@ -75,12 +75,12 @@ def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Match
     def within(matcher: Matcher, place: int) -> pl.LazyFrame:
         judged = matcher.judged(slicing.scopes[place], limit)
         cells = {"slice": slicing.numbers(place, matcher.dataset.detections), "level": level_of(matcher, place)}
-        return pl.LazyFrame(cells | {"tp": judged.tp, "fp": judged.fp}).cast({"level": pl.UInt32})
+        verdicts = pl.LazyFrame(cells | {"tp": judged.tp, "fp": judged.fp}).cast({"level": pl.UInt32})
+        return collect(len(judged.tp), verdicts.filter(pl.col("level") > 0).group_by(keys).agg(sums)).lazy()
 
     def count(matcher: Matcher) -> pl.LazyFrame:
         matcher.match(slicing.scopes, [limit])
-        verdicts = pl.concat(within(matcher, place) for place in range(len(slicing.scopes)))
-        return verdicts.filter(pl.col("level") > 0).group_by(keys).agg(sums)
+        return pl.concat(within(matcher, place) for place in range(len(slicing.scopes)))
 
     falling = pl.LazyFrame({"level": np.arange(levels, 0, -1, dtype=np.uint32)})
     cells = slices.join(falling, how="cross", maintain_order="left_right")

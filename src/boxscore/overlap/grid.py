@@ -13,20 +13,20 @@ from boxscore.arrays import tally
 from boxscore.overlap.reach import AXES, core, extent
 from boxscore.protocols import Geometry
 
-_PAIRS_PER_BOX = 24  # Below this, joining all pairs is cheaper than listing boxes in cells.
+PAIRS_PER_BOX = 24  # Below this, joining all pairs is cheaper than listing boxes in cells.
 _CELL_IN_BOXES = 2.5
 _CELLS_PER_AXIS = 4096  # Farther cells wrap around, which adds a few pairs to test and loses none.
 
 
-def is_crowded(references: pl.DataFrame, detections: pl.DataFrame, classes: int) -> bool:
-    """Whether a join by image and class alone may give many times more pairs than there are boxes."""
+def most_pairs(references: pl.DataFrame, detections: pl.DataFrame, classes: int) -> int:
+    """A quick upper bound on the pairs that a join by image and class alone gives."""
     keys = references["image_index"].to_numpy().astype(np.int64) * classes + references["class_index"].to_numpy()
     groups = tally(keys)
     images = groups.keys // classes
     detected = np.bincount(detections["image_index"].to_numpy(), minlength=images.max(initial=0) + 1)
     largest_group = np.zeros_like(detected)
     np.maximum.at(largest_group, images, groups.counts)
-    return bool(detected @ largest_group > _PAIRS_PER_BOX * (len(references) + len(detections)))
+    return int(detected @ largest_group)
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore import storage
 from boxscore.arrays import Integers, is_rising, sort_rows
 from boxscore.errors import InputError
 from boxscore.formats.layouts import evened_out
 from boxscore.formats.source import Role
 from boxscore.parts.chunks import Chunk
-from boxscore.parts.pieces import Piece, write_scratch
 from boxscore.parts.run import Lists
+from boxscore.storage.layout import side_by_side, with_boxes
+from boxscore.storage.pieces import Piece, write_scratch
 from boxscore.tables import Dataset, Options, Side
 from boxscore.tables.boxes import check_boxes
 from boxscore.tables.build import Built, Linked
@@ -60,16 +60,22 @@ def cut_into_parts(boxes_by_image: Integers, part_size: int) -> list[range]:
 
 
 def deal_chunk(chunk: Chunk, settled: Settled, lists: Lists, parts: Sequence[range], folder: Path) -> Hand:
-    boxes = check_boxes(evened_out(chunk.read(), settled.role), settled.role, settled.options)
-    indices = (_looked_up(boxes.images, settled.images), _looked_up(boxes.labels, settled.labels))
-    linked = Linked(boxes, *indices, settled.conversion)
-    table = linked.table(lists.read().images).with_columns(pl.col("row") + chunk.first_row)
-    return deal(table, linked.user_columns(settled.image_columns), parts, folder)
+    hand: Hand = {}
+    first_row = chunk.first_row
+    for batch in chunk.batches():
+        boxes = check_boxes(evened_out(batch, settled.role), settled.role, settled.options)
+        indices = (_looked_up(boxes.images, settled.images), _looked_up(boxes.labels, settled.labels))
+        linked = Linked(boxes, *indices, settled.conversion)
+        table = linked.table(lists.read().images).with_columns(pl.col("row") + first_row)
+        for part, pieces in deal(table, linked.user_columns(settled.image_columns), parts, folder).items():
+            hand.setdefault(part, []).extend(pieces)
+        first_row += len(batch.boxes)
+    return hand
 
 
 def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range], folder: Path) -> Hand:
     """Boxes of images that are not evaluated fall beyond the last part."""
-    table = storage.side_by_side(boxes, user_columns)
+    table = side_by_side(boxes, user_columns)
     part_of_image = np.repeat(np.arange(len(parts) + 1, dtype=np.uint32), [*map(len, parts), 1])
     part = part_of_image.take(np.minimum(boxes["image_index"].to_numpy(), len(part_of_image) - 1))
     if not is_rising(part):
@@ -92,7 +98,7 @@ def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range]
 def gathered(lists: Dataset, pieces: Dealt) -> Dataset:
     """A part, from what each chunk dealt to it."""
     tables = {side: pl.concat((piece.read() for piece in own), rechunk=True) for side, own in pieces.items() if own}
-    return storage.with_boxes(lists, tables)
+    return with_boxes(lists, tables)
 
 
 def _looked_up(keys: Keys, indices: Piece) -> Integers:

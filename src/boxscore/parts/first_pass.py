@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from boxscore import storage
 from boxscore.arrays import Columns, Tally
 from boxscore.matching import Matcher
 from boxscore.matching.run import Job, Lineup
@@ -15,7 +14,6 @@ from boxscore.metrics.outcomes import MATCH_ORDER, part_matches
 from boxscore.parts import dealing
 from boxscore.parts.dealing import Dealt
 from boxscore.parts.merging import Bands, Merging, Spill
-from boxscore.parts.pieces import Piece, write_parquet, write_scratch
 from boxscore.parts.planning import Plan
 from boxscore.parts.ranked import RankedBands, by_rank, spill_lineup
 from boxscore.parts.run import Lists, Part, Parts
@@ -23,6 +21,8 @@ from boxscore.parts.saved import part_file
 from boxscore.parts.work import once
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
+from boxscore.storage.layout import IN_PARTS, tables_of
+from boxscore.storage.pieces import Piece, write_parquet, write_scratch
 
 # Every printed summary asks for these, and they would cost a pass each.
 _COUNTS = (BY_LABEL, count_detections, count_oddities)
@@ -84,10 +84,9 @@ def _finish(
 ) -> _Finished:
     dataset = dealing.gathered(lists.read(), pieces)
     spill, references = spill_lineup(matcher := Matcher(dataset, protocol), job, merging, work)
-    tables = storage.tables_of(dataset) | {"matches": part_matches(matcher).drop(MATCH_ORDER).collect()}
+    tables = tables_of(dataset) | {"matches": part_matches(matcher).drop(MATCH_ORDER).collect()}
     files = {
-        name: write_parquet(part_file(work / "run" / f"{name}.parquet", number), tables[name])
-        for name in storage.IN_PARTS
+        name: write_parquet(part_file(work / "run" / f"{name}.parquet", number), tables[name]) for name in IN_PARTS
     }
     tallies = write_scratch(work, (pl.DataFrame(scope._asdict()) for scope in references))
     counts = write_scratch(work, (count(matcher) for count in _COUNTS))

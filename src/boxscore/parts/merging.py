@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.parts.pieces import Piece, write_scratch
 from boxscore.parts.workers import in_order
+from boxscore.storage.pieces import Piece, write_scratch
 
 
 class Spill(NamedTuple):

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore import storage
 from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError
 from boxscore.formats.layouts import evened_out
@@ -21,12 +20,14 @@ from boxscore.misreadings import better_options
 from boxscore.parts import dealing
 from boxscore.parts.chunks import Chunk, ParquetFiles
 from boxscore.parts.dealing import Dealt, Hand
-from boxscore.parts.pieces import write_scratch
 from boxscore.parts.run import Lists
 from boxscore.parts.survey import survey
 from boxscore.parts.work import fingerprint, once, work_folder
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
+from boxscore.storage.folder import saving
+from boxscore.storage.layout import tables_of, with_boxes
+from boxscore.storage.pieces import write_scratch
 from boxscore.tables import Dataset, Options, build_dataset
 from boxscore.tables.adapt import with_cap_raised
 from boxscore.tables.build import Built, input_rows
@@ -67,9 +68,9 @@ def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[
         raise InputError(
             "A cap per class spans all images, so it cannot go by parts. Set part_size above the number of boxes."
         )
-    with storage.saving(folder):
+    with saving(folder):
         work = work_folder(folder, _fingerprint(built, sides, protocol, part_size))
-    shared = storage.tables_of(built.dataset.without_boxes())
+    shared = tables_of(built.dataset.without_boxes())
     lists = Lists(
         tuple(zip(shared, write_scratch(work, shared.values()), strict=True)),
         built.dataset.in_pixels,
@@ -133,7 +134,7 @@ def _spread_out(lists: Dataset, dealt: Sequence[Dealt], part_size: int) -> Datas
         for side in _ROLES
         if (pieces := [piece for part in chosen for piece in part[side]])
     }
-    return storage.with_boxes(lists, tables)
+    return with_boxes(lists, tables)
 
 
 def _fingerprint(built: Built, sides: Sequence[_Side], protocol: Protocol, part_size: int) -> str:

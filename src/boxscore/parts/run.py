@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from boxscore import storage
 from boxscore.arrays import Columns
 from boxscore.matching import Matcher, Run
 from boxscore.matching.run import Job, Lineup, Result
 from boxscore.parts.lazy import lazily, named
 from boxscore.parts.merging import Bands, Merging, Spill
-from boxscore.parts.pieces import Piece
 from boxscore.parts.ranked import RankedBands, by_rank, spill_lineup
 from boxscore.parts.scratch import Scratch
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
+from boxscore.storage.folder import SCRATCH
+from boxscore.storage.layout import SIDES, dataset_of, with_boxes
+from boxscore.storage.pieces import Piece
 from boxscore.tables import Dataset
 from boxscore.tables.reading import Reading
 
@@ -41,7 +42,7 @@ class Lists(NamedTuple):
     @lru_cache(maxsize=2)  # noqa: B019 (a worker reads them once for all its tasks)
     def read(self) -> Dataset:
         tables = {name: piece.read() for name, piece in self.tables}
-        return storage.dataset_of(tables, self.in_pixels, self.reading).without_boxes()
+        return dataset_of(tables, self.in_pixels, self.reading).without_boxes()
 
 
 class Parts(Run):
@@ -124,11 +125,11 @@ class Parts(Run):
 
     def _scratch(self) -> Scratch:
         """Beside the run, where there is room and workers can reach it."""
-        return Scratch(self.folder if os.access(self.folder, os.W_OK) else None, storage.SCRATCH)
+        return Scratch(self.folder if os.access(self.folder, os.W_OK) else None, SCRATCH)
 
 
 def _dataset(lists: Lists, part: Part) -> Dataset:
-    return storage.with_boxes(lists.read(), {side: part.files[side].read() for side in storage.SIDES})
+    return with_boxes(lists.read(), {side: part.files[side].read() for side in SIDES})
 
 
 def _visit(job: Job[Result], lists: Lists, protocol: Protocol, part: Part) -> Result:

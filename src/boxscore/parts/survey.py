@@ -4,7 +4,7 @@ The ordinary `build_dataset` runs on those, so ids, names and units are settled 
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -59,26 +59,26 @@ class Sample(NamedTuple):
 
 def survey(chunks: Sequence[Chunk], role: Role, options: Options, workers: Workers) -> tuple[Sample, list[str]]:
     """Return the side's sample, and a digest of each chunk."""
-    samples: list[Sample] = []
     digests = []
-    for sample, digest in workers.map(
-        f"Surveying the {role}", partial(_survey_chunk, role=role, options=options), chunks
-    ):
-        samples.append(sample)
-        digests.append(digest)
-        if sum(len(each.stands_for) for each in samples) > 3 * len(samples[0].stands_for):
-            samples = [_joined(samples)]
-    return _joined(samples), digests
+
+    def samples() -> Iterator[Sample]:
+        task = partial(_survey_chunk, role=role, options=options)
+        for sample, digest in workers.map(f"Surveying the {role}", task, chunks):
+            digests.append(digest)
+            yield sample
+
+    return _of_all(samples()), digests
 
 
 def _survey_chunk(chunk: Chunk, role: Role, options: Options) -> tuple[Sample, str]:
     sample = _from_keys_alone(chunk, options) if role == "detections" else None
-    if sample is None:
-        boxes = check_boxes(evened_out(source := chunk.read(), role), role, options)
-        rows = input_rows(boxes.source).to_numpy()
-        is_box = flagged(rows, len(source.boxes))
-        sample = _sample(source, boxes, rows.take(telling_rows(boxes.values)[0]), is_box)
-    return sample, chunk.digest()
+    return sample or _of_all(_from_boxes(batch, role, options) for batch in chunk.batches()), chunk.digest()
+
+
+def _from_boxes(batch: Source, role: Role, options: Options) -> Sample:
+    boxes = check_boxes(evened_out(batch, role), role, options)
+    rows = input_rows(boxes.source).to_numpy()
+    return _sample(batch, boxes, rows.take(telling_rows(boxes.values)[0]), flagged(rows, len(batch.boxes)))
 
 
 def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
@@ -86,27 +86,48 @@ def _from_keys_alone(chunk: Chunk, options: Options) -> Sample | None:
 
     None where that will not do, as when a row without a score above 0 turns out to be a marker.
     """
-    first = chunk.head(_FIRST_ROWS).read()
+    first = chunk.head(_FIRST_ROWS)
     boxes = check_boxes(evened_out(first, "detections"), "detections", options)
     telling, in_pixels = telling_rows(boxes.values)
     if not in_pixels or boxes.has_markers or options.detections.units == "normalised":
         return None
     score = require_column(first.boxes, "score", first.origin)
     read = {score, *boxes.images.columns.values(), *boxes.labels.columns.values()}
-    source = chunk.read(list(read))
-    if len(unscored := np.flatnonzero(lacks_score(source.boxes[score]))):
-        doubtful = dataclasses.replace(source, boxes=chunk.read().boxes[unscored])
-        if check_boxes(evened_out(doubtful, "detections"), "detections", options).has_markers:
-            return None
-    sample = _sample(source, boxes, telling[:1], np.ones(len(source.boxes), dtype=bool))
+    unscored = []
+
+    def of_keys(batch: Source) -> Sample:
+        unscored.append(lacks_score(batch.boxes[score]).any())
+        return _sample(batch, boxes, telling[:0], np.ones(len(batch.boxes), dtype=bool))
+
+    sample = _of_all(map(of_keys, chunk.batches(list(read))))
+    if any(unscored) and any(_has_markers(batch, score, options) for batch in chunk.batches()):
+        return None
     stand_in = np.full(len(sample.is_box), telling[0])
     others = (pick(column, stand_in) for column in first.boxes if column.name not in (*read, FILE, LINE))
-    return sample._replace(source=dataclasses.replace(source, boxes=sample.source.boxes.with_columns(others)))
+    filled = dataclasses.replace(sample.source, boxes=sample.source.boxes.with_columns(others))
+    return sample._replace(source=filled, is_telling=np.arange(len(stand_in)) == 0)
+
+
+def _has_markers(batch: Source, score: str, options: Options) -> bool:
+    unscored = dataclasses.replace(batch, boxes=batch.boxes.filter(lacks_score(batch.boxes[score])))
+    return (
+        len(unscored.boxes) > 0 and check_boxes(evened_out(unscored, "detections"), "detections", options).has_markers
+    )
 
 
 def _sample(source: Source, boxes: Boxes, telling: Integers, is_box: Flags) -> Sample:
     names = (list(keys.columns.values()) for keys in (boxes.images, boxes.labels))
     return Sample(source, np.ones(len(is_box), dtype=np.int64), flagged(telling, len(is_box)), is_box, *names).thinned()
+
+
+def _of_all(samples: Iterable[Sample]) -> Sample:
+    """Join the samples now and then as they come, so that the rows that they share do not pile up."""
+    held: list[Sample] = []
+    for sample in samples:
+        held.append(sample)
+        if sum(len(each.stands_for) for each in held) > 3 * len(held[0].stands_for):
+            held = [_joined(held)]
+    return _joined(held) if len(held) > 1 else held[0]
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:

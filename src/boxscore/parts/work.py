@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from boxscore import storage
-from boxscore.parts.pieces import Piece, written
+from boxscore.storage.folder import UNFINISHED
+from boxscore.storage.layout import IN_PARTS
+from boxscore.storage.pieces import Piece, written
 
 Receipt = TypeVar("Receipt")
 
@@ -27,10 +28,10 @@ def fingerprint(settings: object, tables: Iterable[pl.DataFrame]) -> str:
 
 def work_folder(folder: Path, fingerprint: str) -> Path:
     """Named after the inputs and settings, so that only the same job resumes. Another job's is removed."""
-    work = folder / f"{storage.UNFINISHED}{fingerprint}"
-    for other in set(folder.glob(f"{storage.UNFINISHED}*")) - {work}:
+    work = folder / f"{UNFINISHED}{fingerprint}"
+    for other in set(folder.glob(f"{UNFINISHED}*")) - {work}:
         shutil.rmtree(other)
-    for name in storage.IN_PARTS:
+    for name in IN_PARTS:
         (work / "run" / f"{name}.parquet").mkdir(parents=True, exist_ok=True)
     return work
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, run_starts
+from boxscore.arrays import Flags, run_starts, table_of
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import DOCUMENT, QUERY, find_column, named_column
 from boxscore.formats.source import Source
@@ -51,7 +51,7 @@ def judge(
     columns = [(checks[0].ids(ours, ours), checks[1].ids(theirs, theirs).alias(ours)) for ours, theirs in names.items()]
     for check in checks:
         check.close()
-    retrieved, judged = (pl.DataFrame(side) for side in zip(*(_alike(*pair) for pair in columns), strict=True))
+    retrieved, judged = (table_of(side) for side in zip(*(_alike(*pair) for pair in columns), strict=True))
 
     judged = judged.with_columns(pl.Series(_VERDICT, relevance(judgements, relevant)))
     if (again := repeats(judged.drop(_VERDICT))).any():

@@ -2,17 +2,18 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, run_starts, sort_rows
+from boxscore.arrays import Integers, run_starts, sort_rows, table_of
 from boxscore.errors import InputError
+from boxscore.forks import refuse_if_forked
 from boxscore.formats.columns import DOCUMENT, SPELLINGS, named_column
 from boxscore.formats.source import FILE, LINE
 from boxscore.formats.trec import read_items, read_trec
+from boxscore.paths import local_path
 from boxscore.ranking.judgements import judge, relevance, repeats
 from boxscore.tables.groups import By, by_names, group_numbers
 from boxscore.tables.values import Inspection
@@ -43,6 +44,7 @@ def rank(
     document: str | None = None,
     ties: str = "together",
 ) -> Ranked:
+    refuse_if_forked()
     if ties not in ("together", "document"):
         raise InputError(f"ties must be 'together' or 'document', not {ties!r}.")
     source = read_items(frame, "ranking")
@@ -51,7 +53,7 @@ def rank(
     scores = inspection.scores(named_column(table, score, SPELLINGS["score"], source.origin))
     inspection.close()
 
-    keys = pl.DataFrame([table[name] for name in names])
+    keys = table_of([table[name] for name in names])
     if judgements is None:
         flags = relevance(source, relevant)
         groups, curve = group_numbers(keys, len(table))
@@ -91,9 +93,9 @@ def _judged_groups(keys: pl.DataFrame, judged: pl.DataFrame, rows: int) -> tuple
 
 def read_run(path: str | os.PathLike[str]) -> pl.DataFrame:
     """Read a TREC run as `query`, `document`, `score` and `run`. Like trec_eval, it ignores the stated ranks."""
-    return read_trec(Path(path).expanduser(), "ranking").boxes.drop(FILE, LINE)
+    return read_trec(local_path(path), "ranking").boxes.drop(FILE, LINE)
 
 
 def read_qrels(path: str | os.PathLike[str]) -> pl.DataFrame:
     """Read TREC judgements as `query`, `document` and `relevant`, which holds the grade."""
-    return read_trec(Path(path).expanduser(), "judgements").boxes.drop(FILE, LINE)
+    return read_trec(local_path(path), "judgements").boxes.drop(FILE, LINE)

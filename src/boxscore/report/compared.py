@@ -7,13 +7,14 @@ import polars as pl
 
 from boxscore import charts
 from boxscore.charts.intervals import difference_style, interval, verdict
-from boxscore.charts.pictures import Place, picture_folder
+from boxscore.charts.pictures import picture_folder
 from boxscore.charts.shaping import DASH, p_text
 from boxscore.comparing import EachThreshold
 from boxscore.display import printable
+from boxscore.paths import Place
 from boxscore.report.columns import Column, numbers
 from boxscore.report.objects import lost_and_gained
-from boxscore.report.page import checked_path, write_page
+from boxscore.report.page import LeftOut, checked_path, write_page
 from boxscore.report.slices import by_telling_columns
 from boxscore.report.words import class_name, joined, without_folders
 from boxscore.tables.groups import by_names
@@ -120,6 +121,8 @@ def write_comparison(
         drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(named))
         limits = [Column("IoU limit", [f"{limit:g}" for limit in means[0]["iou"]], "name")]
         limits += [numbers(name, mean["map"]) for name, mean in zip(names, means, strict=True)]
+    left_out = LeftOut()
+    objects = lost_and_gained(comparison, models, threshold, folder, left_out) if len(models) > 1 else None
     write_page(
         file,
         "comparison.html",
@@ -129,13 +132,13 @@ def write_comparison(
         totals=baseline.totals,
         comparison=comparison,
         cluster=joined([printable(name) for name in by_names(comparison.cluster)]),
-        notes=[_renamed(note, models) for note in (*comparison.notes, *comparison.readings)],
+        notes=[_renamed(note, models) for note in (*comparison.notes, *left_out.notes, *comparison.readings)],
         models=names,
         headline=headline,
         leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],
         limits=limits,
         sections=[overall, *sliced],
-        objects=lost_and_gained(comparison, models, threshold, folder) if len(models) > 1 else None,
+        objects=objects,
     )
 
 

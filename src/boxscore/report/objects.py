@@ -13,6 +13,7 @@ from boxscore.comparing.changes import EachThreshold, each_threshold
 from boxscore.metrics.thresholds import Threshold
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, count_columns, numbers
+from boxscore.report.page import LeftOut
 from boxscore.report.words import written_threshold
 
 if TYPE_CHECKING:
@@ -21,7 +22,11 @@ if TYPE_CHECKING:
 
 
 def lost_and_gained(
-    comparison: "Comparison", models: dict[str, str], threshold: EachThreshold | None, folder: Path | None
+    comparison: "Comparison",
+    models: dict[str, str],
+    threshold: EachThreshold | None,
+    folder: Path | None,
+    left_out: LeftOut,
 ) -> dict[str, Any]:
     """Each model's counts at its threshold, and the objects that it lost and gained."""
     evaluations = comparison.evaluations
@@ -52,9 +57,9 @@ def lost_and_gained(
     if folder:
         by_image = changes.group_by("model", "image").agg(**tallies).filter(pl.col("lost") > 0)
         worst = by_image.sort("lost", "gained", "model", "image", descending=[True, False, False, False])
-        found["cards"] = _pairs(
-            evaluations, models, worst.head(gallery.MOST_CARDS // 2).collect(), thresholds, iou, folder
-        )
+        shown = worst.head(gallery.MOST_CARDS // 2).collect()
+        cards = left_out.unless_crowded("pictures", lambda: _pairs(evaluations, models, shown, thresholds, iou, folder))
+        found["cards"] = cards or []
     return found
 
 

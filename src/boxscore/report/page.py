@@ -1,26 +1,41 @@
 """Fill a template and write it, with its styles, scripts and charts inside."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import altair as alt
 import jinja2
 import vl_convert
 
-from boxscore.charts.pictures import Place
 from boxscore.charts.shaping import figure, p_text
-from boxscore.errors import InputError
+from boxscore.errors import InputError, TooManyPairsError
+from boxscore.paths import Place, local_path, replacing
 from boxscore.report.words import counted
 
 _VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+Part = TypeVar("Part")
+
+
+class LeftOut:
+    """The parts of a report that need more overlapping pairs than can be held. The rest is still worth having."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def unless_crowded(self, name: str, make: Callable[[], Part]) -> Part | None:
+        try:
+            return make()
+        except TooManyPairsError:  # Its message names an image, perhaps with folders that a report must not show.
+            self.notes.append(f"The report leaves out the {name}, because too many boxes lie on top of each other.")
+            return None
 
 
 def checked_path(path: Place) -> Path:
     """Refuse a place that cannot be written before the work is done."""
-    file = Path(path).expanduser()
+    file = local_path(path)
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the report a file's name, such as report.html.")
     if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
@@ -42,7 +57,8 @@ def write_page(file: Path, template: str, charts: Mapping[str, alt.LayerChart | 
     )
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+        with replacing(file, durably=True) as written:
+            written.write(page.encode("utf-8", errors="replace"))
     except OSError as error:
         raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from None
 

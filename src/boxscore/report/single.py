@@ -9,11 +9,12 @@ import polars as pl
 
 from boxscore import charts
 from boxscore.charts import theme
-from boxscore.charts.pictures import Place, picture_folder
+from boxscore.charts.pictures import picture_folder
 from boxscore.charts.shaping import Keyed
 from boxscore.charts.thinning import thin_pr_curve
 from boxscore.errors import InputError
 from boxscore.metrics.thresholds import Threshold
+from boxscore.paths import Place
 from boxscore.report import findings, gallery
 from boxscore.report.columns import (
     COUNTS,
@@ -26,7 +27,7 @@ from boxscore.report.columns import (
     numbers,
     operating_point_columns,
 )
-from boxscore.report.page import checked_path, write_page
+from boxscore.report.page import LeftOut, checked_path, write_page
 from boxscore.report.slices import Slices, by_telling_columns
 from boxscore.report.slider import Slider
 from boxscore.report.words import metric_meanings, without_folders
@@ -70,8 +71,14 @@ def write_report(
     references = slider.start.select("label", references=pl.col("tp") + pl.col("fn"))
     classes = references.join(evaluation.summary("label").collect(), on="label", how="left", maintain_order="left")
     aps = evaluation.average_precision().collect()
-    impact = evaluation.error_impact(iou, background_iou=min(0.1, iou)).collect()
-    confusion = evaluation.confusion(slider.threshold, iou).collect()
+    left_out = LeftOut()
+    impact = left_out.unless_crowded(
+        "error types", lambda: evaluation.error_impact(iou, background_iou=min(0.1, iou)).collect()
+    )
+    confusion = left_out.unless_crowded(
+        "confusion matrix", lambda: evaluation.confusion(slider.threshold, iou).collect()
+    )
+    images = _images(evaluation, slider.threshold, iou, folder, left_out)
     has_references = pl.col("tp") + pl.col("fn") > 0
     points = [
         evaluation.operating_points(floor, iou=iou).filter(has_references).collect()
@@ -81,9 +88,11 @@ def write_report(
     drawn = {
         "pr_curve": charts.pr_curve(curves.with_columns(iou=iou), ap=aps),
         "sweep": _with_marker(charts.sweep(slider.overall)),
-        "error_impact": charts.error_impact(impact),
-        "confusion": charts.confusion(confusion, most=14),
     }
+    if impact is not None:
+        drawn["error_impact"] = charts.error_impact(impact)
+    if confusion is not None:
+        drawn["confusion"] = charts.confusion(confusion, most=14)
     if len(protocol.iou_limits) > 1:
         drawn["mean_average_precision"] = charts.mean_average_precision(evaluation.mean_average_precision())
         drawn["average_precision"] = charts.average_precision(aps, most=12)
@@ -102,14 +111,14 @@ def write_report(
         totals=evaluation.totals,
         metrics=evaluation.metrics,
         meanings=metric_meanings(protocol),
-        notes=[*evaluation.notes, *([str(evaluation.reading)] if evaluation.reading else [])],
+        notes=[*evaluation.notes, *left_out.notes, *([str(evaluation.reading)] if evaluation.reading else [])],
         ignored=evaluation.totals["references"] - classes["references"].sum(),
         iou=iou,
         findings=[
             *findings.nothing_to_judge(evaluation.totals),
             *findings.weakest_classes(classes, headline),
             *([*findings.weakest_slice(slices, headline)] or findings.weakest_size(evaluation.metrics, protocol)),
-            *findings.costliest_error(impact, iou),
+            *([] if impact is None else findings.costliest_error(impact, iou)),
             *findings.at_threshold(slider, is_chosen=threshold is not None),
         ],
         slider=slider,
@@ -121,15 +130,15 @@ def write_report(
             *count_columns(slider.start),
         ],
         slices=slices,
-        errors=error_columns(impact),
-        mix_ups=mix_up_columns(confusion),
+        errors=None if impact is None else error_columns(impact),
+        mix_ups=None if confusion is None else mix_up_columns(confusion),
         calibration=calibration,
         floor=_PRECISION_FLOOR,
         recommended=[
             class_names(points[0]["label"]),
             *(column for each in points for column in operating_point_columns(each)),
         ],
-        **_images(evaluation, slider.threshold, iou, folder),
+        **images,
     )
 
 
@@ -147,27 +156,31 @@ def _with_marker(sweep: theme.Chart) -> Any:
     return (sweep + line.encode(x=alt.value(alt.ExprRef("scale('x', marker)")))).add_params(marker)
 
 
-def _images(evaluation: "Evaluation", threshold: Threshold, iou: float, folder: Path | None) -> dict[str, Any]:
+def _images(
+    evaluation: "Evaluation", threshold: Threshold, iou: float, folder: Path | None, left_out: LeftOut
+) -> dict[str, Any]:
     """The worst images and the suspect labels: as cards if there are pictures, and otherwise as tables."""
     worst = evaluation.worst_images(threshold, iou).head(gallery.MOST_CARDS).collect().filter(pl.col("errors") > 0)
-    suspects = evaluation.label_suspects().head(gallery.MOST_CARDS).collect()
+    suspects = left_out.unless_crowded(
+        "suspect labels", lambda: evaluation.label_suspects().head(gallery.MOST_CARDS).collect()
+    )
+    shown: dict[str, Any] = {"worst": [], "suspects": None if suspects is None else [], "has_pictures": False}
     if folder:
-        return {
-            "has_pictures": True,
-            "worst": gallery.worst_cards(evaluation, worst, threshold, iou, folder),
-            "suspects": gallery.suspect_cards(evaluation, suspects, folder),
-        }
-    worst_table = [
-        Column("Image", without_folders(worst["image"].to_list()), "name"),
-        *(numbers(COUNTS[name], worst[name], ",") for name in ("tp", "fp", "fn")),
-    ]
-    suspect_table = [
-        Column("Image", without_folders(suspects["image"].to_list()), "name"),
-        Column("Suspicion", [gallery.suspicion(row) for row in suspects.iter_rows(named=True)], "text"),
-        numbers("Strength", suspects["strength"], ".2f"),
-    ]
-    return {
-        "has_pictures": False,
-        "worst": worst_table * bool(len(worst)),
-        "suspects": suspect_table * bool(len(suspects)),
-    }
+        cards = left_out.unless_crowded(
+            "pictures", lambda: gallery.worst_cards(evaluation, worst, threshold, iou, folder)
+        )
+        if cards is not None:
+            of_suspects = None if suspects is None else gallery.suspect_cards(evaluation, suspects, folder)
+            return {"worst": cards, "suspects": of_suspects, "has_pictures": True}
+    if len(worst):
+        shown["worst"] = [
+            Column("Image", without_folders(worst["image"].to_list()), "name"),
+            *(numbers(COUNTS[name], worst[name], ",") for name in ("tp", "fp", "fn")),
+        ]
+    if suspects is not None and len(suspects):
+        shown["suspects"] = [
+            Column("Image", without_folders(suspects["image"].to_list()), "name"),
+            Column("Suspicion", [gallery.suspicion(row) for row in suspects.iter_rows(named=True)], "text"),
+            numbers("Strength", suspects["strength"], ".2f"),
+        ]
+    return shown

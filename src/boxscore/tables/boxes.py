@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, together
+from boxscore.arrays import Flags, Floats, Integers, table_of, together
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
 from boxscore.formats.rotation import refuse_rotated
@@ -83,7 +83,7 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
     )
     image_keys = dataclasses.replace(image_keys, coded=image_keys.coded.head(len(table)))
     used = (*(of_image.values() if "image" not in of_image else [of_image["image"]]), of_class.get("label"), *score)
-    others = pl.DataFrame([each for each in table if each.name not in (*used, *geometry.columns, FILE, LINE, ROW)])
+    others = table_of([each for each in table if each.name not in (*used, *geometry.columns, FILE, LINE, ROW)])
     return Boxes(
         source, image_keys, label_keys, values, others, geometry.box_format, geometry.from_list, markers is not None
     )

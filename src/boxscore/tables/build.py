@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, table_of
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import ROW, Source
@@ -41,7 +41,7 @@ class Linked(NamedTuple):
         return pl.DataFrame([pl.Series(name, column) for name, column in (keys | values).items()])
 
     def user_columns(self, of_images: Collection[str]) -> pl.DataFrame:
-        return pl.DataFrame([column for column in self.boxes.user_columns if column.name not in of_images])
+        return table_of([column for column in self.boxes.user_columns if column.name not in of_images])
 
     def reading(self) -> SideReading:
         source, units = self.boxes.source, "normalised" if self.conversion.is_normalised else "pixels"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, table_of
 from boxscore.errors import InputError, listing, one_or_many
 
 By = str | Sequence[str] | None
@@ -56,11 +56,11 @@ def image_clusters(images: pl.DataFrame, cluster: By) -> Integers:
 
 def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Select by names that are the user's, and may look like patterns."""
-    return pl.DataFrame([table[name] for name in names])
+    return table_of([table[name] for name in names])
 
 
 def _renamed(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame([column.alias(name) for column, name in zip(table, names, strict=True)])
+    return table_of([column.alias(name) for column, name in zip(table, names, strict=True)])
 
 
 def refuse_clash(by: Sequence[str], columns: Iterable[str]) -> None:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Integers, table_of
 from boxscore.errors import InputError, as_options, listing
 from boxscore.formats.columns import FILE_NAMES, FRAMES, SPELLINGS, column_names, find_column, require_column
-from boxscore.formats.source import FILE, Source
+from boxscore.formats.source import FILE, OURS, Source
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.file_names import loosely, without_case
@@ -30,7 +30,7 @@ from boxscore.tables.markers import is_total
 from boxscore.tables.values import Inspection
 
 _NAMED_BY_FILE = ("yolo", "text", "voc", "cvat")
-_ROW = "@key"
+_ROW = OURS + "key"
 _ALL_GROUPS = (*LIKELY_GROUPS, *GROUPS, "frame")
 _AFTER_THE_NAME = ("frame", "page", "slice")  # These are parts of a file. The other groups hold files.
 
@@ -268,6 +268,6 @@ def _from_user(given: Source, chosen: Sequence[str] | None, groups: Sequence[str
         if (name := find_column(metadata, spellings, origin)) and name not in shown:
             metadata = metadata.rename({name: ours})
     rows = pl.Series(_ROW, keys.rows())
-    table = listed_once(pl.DataFrame([shown["image"].gather(rows), rows, *metadata]), "image", "image", origin)
+    table = listed_once(table_of([shown["image"].gather(rows), rows, *metadata]), "image", "image", origin)
     listed = ImageList(origin, shown, namings, True, np.arange(0)).take(table[_ROW])
     return listed._replace(table=table.drop(_ROW))

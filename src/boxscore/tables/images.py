@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers, flagged
+from boxscore.arrays import Flags, Integers, flagged, table_of
 from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes
@@ -161,7 +161,7 @@ def _extended(images: pl.DataFrame, new: ImageList) -> pl.DataFrame:
     if not len(new.table):
         return images
     ids, names = images["image"], next((each.names for each in new.namings if each.kind == "file name"), None)
-    more, rows = new.table["image"], pl.DataFrame([column for column in new.table if column.name in images])
+    more, rows = new.table["image"], table_of([column for column in new.table if column.name in images])
     is_taken = bool((positions(more, ids) != UNKNOWN).any())
     if ids.dtype.is_integer() and (is_taken or ("file" in images and not as_integers(more).dtype.is_integer())):
         rows = rows.with_columns(file=spelled(more if names is None else names))

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.paths import replacing
 
 
 class Piece(NamedTuple):
@@ -45,6 +46,9 @@ class Piece(NamedTuple):
     def is_intact(self) -> bool:
         return self._data() is not None
 
+    def is_whole_file(self) -> bool:
+        return self.is_intact() and Path(self.path).stat().st_size == self.size
+
     def _data(self) -> bytes | None:
         try:
             with Path(self.path).open("rb") as file:
@@ -61,9 +65,9 @@ def write_scratch(folder: Path, tables: Iterable[pl.DataFrame]) -> list[Piece]:
         return [_appended(file, path, table.write_ipc) for table in tables]
 
 
-def write_parquet(path: Path, table: pl.DataFrame) -> Piece:
+def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> Piece:
     with written(path) as file:
-        return _appended(file, path, partial(table.write_parquet, compression="lz4"))
+        return _appended(file, path, partial(table.write_parquet, compression="lz4", metadata=metadata))
 
 
 def _appended(file: BinaryIO, path: Path, write: Callable[[Any], object]) -> Piece:
@@ -85,13 +89,8 @@ class _Summing(io.RawIOBase):
 
 @contextmanager
 def written(path: Path) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all."""
-    unfinished = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        with unfinished.open("wb") as file:
+        with replacing(path) as file:
             yield file
-        unfinished.replace(path)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot write in {path.parent}: {getattr(error, 'strerror', None) or error}.") from error
-    finally:
-        unfinished.unlink(missing_ok=True)

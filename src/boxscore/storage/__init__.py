@@ -1,0 +1,1 @@
+"""Saved runs: folders of ordinary Parquet files. docs/saved-runs.md describes the format."""
