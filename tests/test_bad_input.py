@@ -30,7 +30,7 @@ def spoilt(rows, **values):
         ({"score": None}, "the score is missing or not a finite number: None"),
         ({"score": np.nan}, "the score is missing or not a finite number: nan"),
         ({"score": np.inf}, "the score is missing or not a finite number: inf"),
-        ({"x": np.nan}, "the box is not four finite numbers: [nan, 20.0, 80.0, 80.0]"),
+        ({"x": np.nan}, "the box is not four finite numbers below 1e18: [nan, 20.0, 80.0, 80.0]"),
         ({"h": None}, "the box is not four finite numbers"),
         ({"y": -np.inf}, "the box is not four finite numbers"),
         ({"w": -1.0}, "the box has a negative width or height"),

@@ -134,7 +134,7 @@ def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxForma
 
     starts = range(0, len(finite), _ROWS_IN_CACHE)
     together(len(finite), *(partial(fill, slice(start, start + _ROWS_IN_CACHE)) for start in starts))
-    inspection.forbid(~finite, "the box is not four finite numbers", *box)
+    inspection.forbid(~finite, "the box is not four finite numbers below 1e18", *box)
     inverted = " (inverted corners, or sizes where corners belong)" if box_format in ("xyxy", "yxyx") else ""
     inspection.forbid(negative & finite, f"the box has a negative width or height{inverted}", *box)
     return dict(zip(GEOMETRY, geometry, strict=True))
