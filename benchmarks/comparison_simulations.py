@@ -31,6 +31,7 @@ class World:
     loss: float = 0.0  # The skill that it loses where `harmed` is 0.
     harmed: str = "camera"
     protocol: bs.Protocol = ONLY_AP
+    shows_videos: bool = True  # The images have a column that names their video.
 
     def evaluations(self, seed):
         rng = np.random.default_rng(seed)
@@ -42,7 +43,7 @@ class World:
         source, frame = np.divmod(np.arange(len(video) * self.frames), self.frames)
         objects = (video[source] * self.frames + frame, label[source], box[source])
         images = pl.select(image=pl.int_range(self.images)).with_columns(video=pl.col("image") // self.frames)
-        images = images.with_columns(camera=pl.col("video") % CAMERAS)
+        images = images.with_columns(camera=pl.col("video") % CAMERAS).drop([] if self.shows_videos else ["video"])
 
         harmed = (video % CAMERAS if self.harmed == "camera" else label - 5) == 0
         found = {}
@@ -115,8 +116,11 @@ COVERAGE = {
     "8 slices of 12 images": (World(96, gain=0.3), {"by": "camera"}, 0.5),
     "1,000 images, 80 classes": (World(1000, 80, gain=0.3), {}, 1),
     "each of those classes": (World(1000, 80, gain=0.3), {"by": "label"}, 0.1),
-    '40 videos of 10 frames, `cluster="video"`': (World(frames=10, gain=0.3), {"cluster": "video"}, 1),
-    "the same without `cluster`": (World(frames=10, gain=0.3), {}, 0.25),
+    "40 videos of 10 frames, named in a column": (World(frames=10, gain=0.3), {}, 1),
+    "the same without that column": (World(frames=10, gain=0.3, shows_videos=False), {}, 1),
+    "100 videos of 4 frames, without it": (World(frames=4, gain=0.3, shows_videos=False), {}, 1),
+    "30 videos of 40 frames, without it": (World(1200, frames=40, gain=0.3, shows_videos=False), {}, 1),
+    '40 videos of 10 frames, `cluster="image"`': (World(frames=10, gain=0.3), {"cluster": "image"}, 0.25),
 }
 ALARMS = {
     "8 slices of 50 images, equal models": (World(), {"by": "camera"}, 2),

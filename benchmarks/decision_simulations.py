@@ -38,12 +38,13 @@ def draw_trials(model, detections, trials, rng):
 
 
 class Record(NamedTuple):
-    """Shares of the trials, and their mean recall on new data. A trial without a threshold breaks no promise."""
+    """What became of one rule's thresholds over the trials."""
 
-    gave: float
-    kept: float  # On endless new data.
-    kept_on_as_much: float
-    recall: float
+    assured: float  # The share of the trials.
+    kept: float  # The share of the assured thresholds that keep the floor on endless new data.
+    broken: float  # The share of all trials in which a threshold was assured, and does not keep it.
+    any_kept: float  # The share of all thresholds, assured or not, that keep it.
+    recall: float  # The mean on new data.
 
 
 def threshold_trials(model, detections, trials, seed=0, population=1_000_000):
@@ -55,10 +56,12 @@ def threshold_trials(model, detections, trials, seed=0, population=1_000_000):
 
     def record(confidence):
         chosen = seen.operating_points(FLOOR, confidence=confidence, by="trial").collect()
-        again, given = new.counts(chosen, by="trial").collect(), chosen["threshold"].drop_nulls().to_numpy()
-        broken = np.count_nonzero(true_precision[((1 - given) * (population - 1)).astype(int)] < FLOOR)
-        kept_again = 1 - (again["precision"] < FLOOR).sum() / trials
-        return Record(len(given) / trials, 1 - broken / trials, kept_again, again["recall"].mean())
+        given = chosen.drop_nulls("threshold")
+        keeps = true_precision[((1 - given["threshold"].to_numpy()) * (population - 1)).astype(int)] >= FLOOR
+        assured = given["assured"].fill_null(False).to_numpy()
+        kept = keeps[assured].mean() if assured.any() else np.nan
+        recall = new.counts(chosen, by="trial").collect()["recall"].mean()
+        return Record(assured.sum() / trials, kept, (assured & ~keeps).sum() / trials, keeps.mean(), recall)
 
     return record(0.95), record(None)
 
@@ -92,7 +95,7 @@ def suspect_trial(seed, images=2000, share=0.01):
     evaluation = bs.evaluate(references, detections, **AS_WRITTEN)
     of_object = pl.lit(pl.Series(mistake)).gather(pl.col("object"))
     planted = pl.when(suspicion="missing").then(of_object).otherwise("mistake").eq_missing(pl.col("suspicion"))
-    suspects = evaluation.label_suspects().select("suspicion", planted=planted).collect()
+    suspects = evaluation.label_suspects(min_strength=0.2).select("suspicion", planted=planted).collect()
     spoilt = np.count_nonzero(mistake)
     shares = {"top half": suspects.head(spoilt // 2)["planted"].mean(), "all": suspects.head(spoilt)["planted"].mean()}
     for kind in ("wrong_label", "missing", "repeated"):
@@ -105,17 +108,13 @@ if __name__ == "__main__":
     for model in MODELS:
         for detections in (200, 1000, 4000):
             sure, plain = threshold_trials(model, detections, 1000)
-            rows.append(
-                [
-                    model,
-                    f"{detections:,}",
-                    *(f"{share:.1%}" for share in (*sure[:3], plain[1])),
-                    f"{sure[3]:.3f}",
-                    f"{plain[3]:.3f}",
-                ]
-            )
-    header = ["model", "detections", "gave a threshold", "kept the floor", "on as much new data", "plain rule kept it"]
-    print_table([*header, "recall", "plain rule's"], rows)
+            shares = (sure.assured, sure.kept, 1 - sure.broken, sure.any_kept, plain.any_kept)
+            recalls = (f"{each.recall:.3f}" for each in (sure, plain))
+            rows.append([model, f"{detections:,}", *(f"{share:.1%}" for share in shares), *recalls])
+    header = ["Assured", "Of those, kept the floor", "Trials without a broken promise", "Any threshold kept it"]
+    print_table(
+        ["Precision against score", "Detections", *header, "Plain rule kept it", "Recall", "Plain rule's"], rows
+    )
     trials = [suspect_trial(seed) for seed in range(10)]
     means = [f"{np.mean([shares[kind] for _, shares in trials]):.1%}" for kind in trials[0][1]]
     print_table(["the model's AP50", *trials[0][1]], [[f"{np.mean([ap for ap, _ in trials]):.2f}", *means]])

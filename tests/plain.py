@@ -52,11 +52,11 @@ def is_counted(reference):
     return not (reference["crowd"] or reference["ignore"])
 
 
-def curve(hits, references):
+def curve(hits, references, fp_weight=1):
     points, tp = [], 0
     for seen, hit in enumerate(hits, start=1):
         tp += hit
-        points.append((tp / references, tp / seen))
+        points.append((tp / references, tp / (tp + fp_weight * (seen - tp))))
     return points
 
 
@@ -73,13 +73,14 @@ def all_point_ap(points):
 
 
 def standard_ap(references, detections, limit, counts=lambda reference: True):
-    """By class that has references."""
+    """By class that has references. A slice of them bears its share of the false positives."""
     verdicts, result = match(references, detections, limit, counts), {}
     ranked = sorted(verdicts, key=lambda row: (-detections[row]["score"], detections[row]["image"], row))
     for label in {true["label"] for true in references}:
         if total := sum(true["label"] == label and is_counted(true) and counts(true) for true in references):
+            share = total / sum(true["label"] == label and is_counted(true) for true in references)
             outcomes = [verdicts[row][0] for row in ranked if detections[row]["label"] == label]
-            points = curve([outcome == "tp" for outcome in outcomes if outcome != "ignored"], total)
+            points = curve([outcome == "tp" for outcome in outcomes if outcome != "ignored"], total, share)
             result[label] = sampled_ap(points, [step * 0.01 for step in range(101)])
     return result
 

@@ -152,6 +152,24 @@ def test_the_top_suspects_are_the_planted_mistakes():
     assert fmean(shares["all"] for shares in trials) >= 0.8
 
 
+@pytest.mark.parametrize("part_size", [None, 100])
+def test_the_default_suspects_are_few_and_varied(part_size):
+    """One image has forty sure detections without a label. Ten others have a wrong label each, less surely."""
+    row = pl.row_index()
+    references = pl.select(image=pl.int_range(1, 31)).with_columns(label=0, x=0, y=0, w=9, h=9)
+    seen = references.with_columns(label=(row < 10).cast(int), score=0.8)
+    strays = pl.select(x=pl.int_range(40) * 20).with_columns(image=0, label=0, y=0, w=9, h=9, score=1 - row / 1000)
+    evaluation = bs.evaluate(
+        references, pl.concat([seen, strays], how="diagonal_relaxed"), part_size=part_size, **AS_WRITTEN
+    )
+    every, few = (evaluation.label_suspects(**options).collect() for options in ({"min_strength": 0.2}, {}))
+    assert (len(every), set(every["image"][:40])) == (50, {0})
+    assert few["suspicion"].to_list() == ["missing"] + ["wrong_label"] * 9
+    assert few["image"].n_unique() == 10
+    assert evaluation.label_suspects(most=20).collect()["image"].to_list() == [0, 0, 0, *range(1, 11)]
+    assert evaluation.label_suspects("size", most=2).collect()["suspicion"].to_list() == ["missing", "wrong_label"]
+
+
 @pytest.mark.parametrize("name", [name for name in ANALYSES if name != "label_suspects"])
 @pytest.mark.parametrize("seed", SEEDS[:4])
 def test_a_slice_equals_its_images_alone(name, seed):

@@ -8,7 +8,7 @@ from scenes import AS_WRITTEN, draw_scene
 from scipy import stats
 
 import boxscore as bs
-from boxscore.comparing import intervals, resampling
+from boxscore.comparing import resampling
 from boxscore.comparing.inference import holm
 from boxscore.protocols import PROTOCOLS
 
@@ -40,7 +40,9 @@ def test_values_are_the_evaluations_own_in_their_order(pair, by):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_protocol_has_intervals(protocol):
-    comparison = bs.compare({name: street(name, protocol=protocol) for name in ("old", "new")}, resamples=20)
+    comparison = bs.compare(
+        {name: street(name, protocol=protocol) for name in ("old", "new")}, cluster="image", resamples=20
+    )
     row = row_of(comparison, metric="AP")
     assert 0 < row["low"] < row["difference"] < row["high"]
     assert 0 < row["value_low"] < row["value"] < row["value_high"] < 1
@@ -78,8 +80,9 @@ def test_copies_of_an_image_in_one_cluster_add_no_certainty():
         found = {"old": np.flatnonzero(video % 2), "new": np.flatnonzero(video % 3)}
         return row_of(bs.compare({k: one_box_each(len(video), v, video=video) for k, v in found.items()}, **options))
 
-    assert compared(9, cluster="video") == pytest.approx(compared(1))
-    assert compared(9)["high"] - compared(9)["low"] < (compared(1)["high"] - compared(1)["low"]) / 2.5
+    assert compared(9, cluster="video") == compared(9) == pytest.approx(compared(1))
+    alone = compared(9, cluster="image")
+    assert alone["high"] - alone["low"] < (compared(1)["high"] - compared(1)["low"]) / 2.5
 
 
 def test_the_regression_at_night_is_found_under_an_overall_gain(pair):
@@ -138,7 +141,7 @@ def test_figures_that_no_resample_moves_are_not_certain():
 
 def test_one_model_has_the_same_interval_alone(pair):
     among = bs.compare(pair, "light", "video", 50).summary().filter(model="new")
-    alone = intervals(pair["new"], "light", "video", 50).collect()
+    alone = pair["new"].intervals("light", "video", 50).collect()
     assert_frame_equal(alone, among.select("light", "metric", "value", low="value_low", high="value_high").collect())
     assert f"{alone['low'][0]:.3f}" in str(bs.compare({"new": pair["new"]}, "light", "video", 50))
 

@@ -18,7 +18,7 @@ def test_changes_agree_with_each_models_outcomes(protocol):
         dict(models[name].outcomes(score, 0.6).filter(outcome="tp").select("reference", "score").collect().rows())
         for name, score in thresholds.items()
     )
-    changes = bs.compare(models).changes(thresholds, 0.6).collect()
+    changes = bs.compare(models).changes(thresholds, 0.6).filter(pl.col("change").is_in(["lost", "gained"])).collect()
     assert changes["reference"].to_list() == sorted(old.keys() ^ new.keys())
     assert dict(changes.filter(change="lost")["reference", "baseline_score"].rows()).items() <= old.items()
     assert dict(changes.filter(change="gained")["reference", "score"].rows()).items() <= new.items()
@@ -44,5 +44,5 @@ def test_changes_keep_the_users_columns_beside_ours():
     models = {name: bs.evaluate(pl.DataFrame(boxes | theirs), found[:n]) for name, n in (("old", 2), ("new", 1))}
     assert bs.compare(models).changes(0.5).collect().to_dicts() == [
         {"model": "new", "change": "lost", **boxes, "image": 2, "reference": 1, "baseline_score": 0.5, "score": None}
-        | {"reference_id": 8, "reference_change": "b", "^a$": 2, "*": 4}
+        | {"detection": None, "reference_id": 8, "reference_change": "b", "^a$": 2, "*": 4}
     ]

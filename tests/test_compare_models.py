@@ -49,7 +49,8 @@ def test_an_image_and_a_class_that_only_one_model_names(image, label):
             None,
         ]
         assert len(unlisted.summary("image").collect()) == 21 * 2 * 10
-        assert len(unlisted.changes(0.5).collect()) == 8
+        assert len(unlisted.changes(0.5).drop_nulls("reference").collect()) == 8
+        assert len(unlisted.changes(0.5).drop_nulls("detection").collect()) == 2
         assert "only from some models' detections" in str(unlisted)
 
 

@@ -21,6 +21,7 @@ PRINTED = {
     "slicing": "Hardest: cyclist at night",
     "parquet_export": "1781 references: each was found or missed",
     "thresholds": "Every class with a threshold keeps precision 0.9 on the other videos: True",
+    "release_review": "Hold the release",
     "comparing": "Clearly worse: night",
 }
 

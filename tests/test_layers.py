@@ -10,7 +10,18 @@ STAGES = [
     *("formats", "tables", "overlap", "matching", "metrics"),
     *("ranking", "anchors", "misreadings", "notes", "storage", "parts"),
     *("analysis", "comparing", "charts", "report"),
-    *("evaluation", "comparison", "api", "accumulator", "printout", "cli", "__main__"),
+    *(
+        "pipeline",
+        "variants",
+        "suppression",
+        "evaluation",
+        "comparison",
+        "api",
+        "accumulator",
+        "printout",
+        "cli",
+        "__main__",
+    ),
 ]
 PACKAGE = ROOT / "src" / "boxscore"
 

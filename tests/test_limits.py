@@ -104,10 +104,10 @@ def test_a_report_on_thousands_of_false_positives_in_one_place(spread, tmp_path)
 
 def test_samples_of_rivals_find_the_suspects_that_all_at_once_do(monkeypatch):
     evaluation = bs.evaluate(heap(1), scored(pl.concat([heap(1), heap(1500, x=900, spread=150)])), **AS_WRITTEN)
-    found = evaluation.label_suspects().collect()
+    found = evaluation.label_suspects(min_strength=0).collect()
     monkeypatch.setattr(suspects, "_FEW_RIVALS", 10**6)
     assert len(found) > 5
-    assert_frame_equal(found, evaluation.label_suspects().collect())
+    assert_frame_equal(found, evaluation.label_suspects(min_strength=0).collect())
 
 
 @pytest.mark.parametrize("has_pictures", [False, True])

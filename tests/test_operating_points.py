@@ -9,6 +9,7 @@ import pytest
 from conftest import exactly
 from polars.testing import assert_frame_equal
 from scenes import AS_WRITTEN, draw_scene
+from scipy.stats import binomtest
 
 import boxscore as bs
 
@@ -106,12 +107,40 @@ def test_keys_of_another_type_must_be_spelled_alike(keys, fit):
 
 
 def test_a_faultless_record_must_be_long_enough():
-    """0.9 ** 28 is above 0.05, so 28 hits in a row could be luck."""
-    assert point(in_a_row([1] * 28), min_precision=0.9)["reason"] == "too_little_data"
-    assert point(in_a_row([1] * 28), min_precision=0.9, confidence=None)["recall"] == 1
-    assert point(in_a_row([1] * 32), min_precision=0.9)["recall"] == 1
+    """0.9 ** 30 is above the 0.04 that a search may risk, so 30 hits in a row could be luck."""
+    short, long = (point(in_a_row([1] * hits), min_precision=0.9) for hits in (30, 31))
+    assert (short["recall"], short["assured"], short["reason"]) == (1, False, "too_little_data")
+    assert (long["recall"], long["assured"], long["reason"]) == (1, True, None)
+    assert [short["precision_low"], long["precision_low"]] == pytest.approx([0.04 ** (1 / 30), 0.04 ** (1 / 31)])
+    assert point(in_a_row([1] * 28), min_precision=0.9, confidence=None)["assured"] is None
     assert point(in_a_row([1] * 500), min_precision=1)["reason"] == "too_little_data"
-    assert point(in_a_row([0, 1] * 50), min_precision=0.9)["reason"] == "never_reached"
+    never = point(in_a_row([0, 1] * 50), min_precision=0.9)
+    assert (never["threshold"], never["assured"], never["reason"]) == (None, False, "never_reached")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_best_assured_threshold_is_chosen_or_else_the_highest_bound(seed):
+    """With a box an image, and no more spread than independent boxes have, the bound is Clopper and Pearson's own."""
+    count = [40, 120, 400][seed % 3]
+    hits = np.random.default_rng(seed).random(count) < np.linspace(1, 0.7, count)
+    evaluation = in_a_row(hits)
+    rows = evaluation.sweep().filter(pl.col("precision") >= 0.9).collect().rows(named=True)
+    for row in rows:
+        row["low"] = binomtest(row["tp"], row["tp"] + row["fp"], alternative="greater").proportion_ci(0.96).low
+    chosen = point(evaluation, min_precision=0.9, cluster="image")
+    own = next(row for row in rows if row["threshold"] == chosen["threshold"])
+    assert chosen["precision_low"] == pytest.approx(own["low"], abs=0.01)
+    assert chosen["assured"] == (chosen["precision_low"] >= 0.9)
+    if chosen["assured"]:
+        assert all(row["low"] < 0.905 for row in rows if row["tp"] > chosen["tp"])
+    else:
+        assert own["low"] == pytest.approx(max(row["low"] for row in rows), abs=0.002)
+
+
+def test_a_table_of_an_earlier_release_goes_back_in():
+    evaluation = draw_scene(12).evaluate()
+    points = evaluation.operating_points(0.3, by=["camera", "label"]).collect()
+    assert_frame_equal(evaluation.counts(points[:, : points.columns.index("reason") + 1]), evaluation.counts(points))
 
 
 def test_a_recall_floor_and_a_budget_are_close_to_their_exact_tests():
@@ -129,10 +158,10 @@ def test_a_recall_floor_and_a_budget_are_close_to_their_exact_tests():
 
 def test_errors_that_come_together_count_as_fewer():
     hits = ([1] * 90 + [0] * 10 + [1] * 100) * 3
-    assert point(in_a_row(hits), min_precision=0.9)["recall"] == 1
-    assert point(in_a_row(hits, per_image=10), min_precision=0.9)["recall"] < 1
+    assert point(in_a_row(hits), min_precision=0.9, cluster="image")["assured"]
+    assert not point(in_a_row(hits), min_precision=0.9)["assured"]  # Its errors come in runs of neighbours.
+    assert not point(in_a_row(hits, per_image=10), min_precision=0.9)["assured"]
     as_video = in_a_row(hits, video=pl.col("image") // 10)
-    assert point(as_video, min_precision=0.9)["recall"] == 1
     by_video, by_image = (
         point(as_video, min_precision=0.9, cluster="video"),
         point(in_a_row(hits, 10), min_precision=0.9),
@@ -143,18 +172,22 @@ def test_errors_that_come_together_count_as_fewer():
 def test_a_faultless_record_counts_by_clusters():
     """Eight videos of identical frames, all right, could well come from a model that fails on one in five."""
     evaluation = in_a_row([1] * 400 + [0] * 100, video=pl.col("image") // 50)
-    assert point(evaluation, min_precision=0.9)["recall"] == 1
+    assert point(evaluation, min_precision=0.9, cluster="image")["assured"]
     assert point(evaluation, min_precision=0.9, cluster="video")["reason"] == "too_little_data"
     assert point(in_a_row([1] * 299 + [0, 1], 301), min_precision=0.9)["reason"] == "too_little_data"
 
 
 @pytest.mark.parametrize("model", simulations.MODELS)
 def test_floors_hold_on_new_data(model):
-    sure, plain = simulations.threshold_trials(model, 600, 200, population=100_000)
-    assert min(sure.kept, sure.kept_on_as_much) >= 0.93 > 0.7 > plain.kept
+    sure, plain = simulations.threshold_trials(model, 1000, 400, population=100_000)
+    assert plain.any_kept < 0.7
+    if model == "just short everywhere":
+        assert sure.broken < 0.2
+    else:
+        assert 0.92 <= sure.kept <= 0.99
+        assert sure.assured > 0.8
     if model == "steep":
-        assert sure.gave == 1
-        assert sure.recall > plain.recall - 0.06
+        assert sure.recall > plain.recall - 0.04
 
 
 @pytest.mark.parametrize(

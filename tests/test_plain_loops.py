@@ -41,7 +41,7 @@ def test_false_positives_have_their_best_overlap_and_reason(seed):
 
 
 @pytest.mark.parametrize("seed", range(70, 80))
-def test_a_slice_of_references_ignores_the_others(seed):
+def test_a_slice_of_references_ignores_the_others_and_shares_the_false_positives(seed):
     scene = draw_scene(seed)
     table = scene.evaluate(iou=0.5).average_precision(by="occluded").drop_nulls().collect()
     for value in (False, True):

@@ -6,7 +6,7 @@ import yard
 from yard import REFERENCES, write
 
 import boxscore as bs
-from boxscore.formats.source import LINE
+from boxscore.formats.source import FORMAT, LINE
 
 BOX = "<xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax>"
 OBJECT = f"<object><name>goat</name><bndbox>{BOX}</bndbox></object>"
@@ -105,7 +105,7 @@ def test_cvat_polygons_and_attributes(tmp_path):
     shapes = f"""<tag label="day"><attribute name="sky">blue</attribute></tag>{SHAPE}
         <polygon label="hay" points="5,9;7.5,6; 6,1e1"><attribute name="area">north</attribute></polygon>
         <box label="goat" xtl="0" ytl="0" xbr="2" ybr="2" rotation="180"><attribute name="^a$">3</attribute></box>"""
-    boxes = bs.read_references(in_an_image(tmp_path, shapes)).boxes.drop(LINE)
+    boxes = bs.read_references(in_an_image(tmp_path, shapes)).boxes.drop(LINE, FORMAT)
     assert boxes.columns == ["label", "xtl", "ytl", "xbr", "ybr", "area_attribute", "^a$", "image"]
     assert boxes.rows() == [
         ("goat", 1, 2, 3, 4, None, None, "b"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation, load
     from boxscore.formats import Source
     from boxscore.protocols import Protocol
+    from boxscore.suppression import nms
     from boxscore.tables.reading import Reading
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate",
     "label_anchors",
     "load",
+    "nms",
     "ranking",
     "read_detections",
     "read_references",
@@ -48,6 +50,7 @@ _MODULES = {
     "evaluate": "api",
     "label_anchors": "anchors",
     "load": "evaluation",
+    "nms": "suppression",
     "read_detections": "api",
     "read_references": "api",
 }

@@ -1,29 +1,22 @@
 """`evaluate`: from whatever the user has to an `Evaluation`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from boxscore import formats
-from boxscore.errors import checked_count, one_or_many
 from boxscore.evaluation import Evaluation
 from boxscore.forks import refuse_if_forked
+from boxscore.formats.layouts import with_its_format
 from boxscore.formats.source import BoxFormat, Source, Units
 from boxscore.formats.text import other_encoding
-from boxscore.matching import Matcher, Run
-from boxscore.metrics.summaries import match_for_summary
-from boxscore.misreadings import better_options
-from boxscore.parts.choice import is_too_large, usual_part_size
-from boxscore.parts.chunks import MOST_ROWS, ParquetFiles
+from boxscore.parts.run import Parts
 from boxscore.parts.workers import Progress, Workers
 from boxscore.paths import local_path
-from boxscore.protocols import PROTOCOLS, AreaRange, Protocol
+from boxscore.pipeline import Columns, Given, run_of
+from boxscore.protocols import AreaRange, Protocol
 from boxscore.storage.folder import check_folder
-from boxscore.tables import Options, Side, build_dataset
-from boxscore.tables.adapt import with_cap_raised
-
-Columns = str | Sequence[str] | None
+from boxscore.tables import Options
 
 
 def evaluate(
@@ -37,6 +30,7 @@ def evaluate(
     sizes: Mapping[str, AreaRange] | None = None,
     class_agnostic: bool | None = None,
     classes: Any = None,
+    class_map: Mapping[Any, Any] | None = None,
     image_labels: Any = None,
     hierarchy: Any = None,
     subset: bool = False,
@@ -74,6 +68,7 @@ def evaluate(
         sizes: Area ranges by name, in place of COCO's small, medium and large.
         class_agnostic: Treat all classes as one.
         classes: The name of each class id: a list, a mapping, a table, a names file or a data.yaml.
+        class_map: Rename, merge or drop classes, on both sides: {"couch": "sofa", "tv": None}.
         image_labels: The classes verified in each image, for Open Images.
         hierarchy: The class hierarchy, for Open Images.
         subset: Leave out the boxes of images that are not listed, rather than refuse them.
@@ -106,11 +101,9 @@ def evaluate(
     folder = None if save is None else local_path(save)
     if folder is not None:
         check_folder(folder)
-    if isinstance(image_columns, str):
-        image_columns = [name.strip() for name in image_columns.split(",")]
     sides = (
-        _Given(references, reference_format, reference_columns),
-        _Given(detections, detection_format, detection_columns),
+        Given(references, reference_format, reference_columns),
+        Given(detections, detection_format, detection_columns),
     )
     with other_encoding(encoding):
         options = Options(
@@ -118,32 +111,25 @@ def evaluate(
             classes=None if classes is None else formats.read_classes(classes),
             image_labels=None if image_labels is None else formats.read_table(image_labels, "image labels"),
             hierarchy=None if hierarchy is None else formats.read_hierarchy(hierarchy),
+            cap_grows=max_detections is None and rules.has_growing_cap,
+        ).with_keywords(
             subset=subset,
-            lists=Side(box_format),
-            references=Side(reference_box_format, reference_units),
-            detections=Side(detection_box_format, detection_units),
+            class_map=class_map,
+            image_columns=image_columns,
+            box_format=box_format,
             class_offset=class_offset,
             class_positions=class_positions,
             coco_ids=coco_ids,
-            image_columns=None if image_columns is None else tuple(one_or_many(image_columns)),
+            reference_box_format=reference_box_format,
+            reference_units=reference_units,
+            detection_box_format=detection_box_format,
+            detection_units=detection_units,
             detection_origin=detection_origin,
-            class_agnostic=rules.class_agnostic,
-            as_pycocotools=rules.name in ("coco", "lvis"),
-            cap_grows=max_detections is None
-            and (rules.name, rules.max_detections) == ("ultralytics", PROTOCOLS["ultralytics"].max_detections),
         )
-        files, workers = [side.as_parquet() for side in sides], Workers(client, progress)
-        by_parts = part_size is not None or client is not None or is_too_large(files)
-        size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
-        inputs = _read(sides, files if by_parts else [None, None], workers)
-
-    if by_parts:
-        from boxscore.parts.planning import Request
-        from boxscore.parts.writing import evaluate_parts
-
-        return _read_rightly(partial(evaluate_parts, Request(inputs, rules, size, workers), folder), options)
-    evaluation = _read_rightly(partial(_in_memory, inputs, rules, workers), options)
-    if folder is not None:
+        evaluation = Evaluation(
+            run := run_of(sides, rules, options, workers := Workers(client, progress), part_size, folder)
+        )
+    if folder is not None and not isinstance(run, Parts):  # A run by parts is there already.
         workers.announce("Saving the run")
         evaluation.save(folder)
     return evaluation
@@ -157,7 +143,7 @@ def read_references(
     The result has `boxes`, and `images` and `classes` if the format lists them.
     """
     with other_encoding(encoding):
-        return formats.read_boxes(path, "references", format, columns)
+        return with_its_format(formats.read_boxes(path, "references", format, columns))
 
 
 def read_detections(
@@ -170,41 +156,4 @@ def read_detections(
 ) -> Source:
     """Read detections. The references' class names help with formats that put them in file names."""
     with other_encoding(encoding):
-        return formats.read_boxes(path, "detections", format, columns, references)
-
-
-class _Given(NamedTuple):
-    boxes: Any
-    format: str | None
-    columns: Columns
-
-    def as_parquet(self) -> ParquetFiles | None:
-        return None if self.columns else ParquetFiles.at(self.boxes, self.format)
-
-
-def _read(sides: Sequence[_Given], on_disk: Sequence[ParquetFiles | None], workers: Workers) -> list[Any]:
-    """Each side as a `Source`, unless it stays on disk."""
-    workers.announce("Reading the references")
-    truth = on_disk[0] or read_references(sides[0].boxes, format=sides[0].format, columns=sides[0].columns)
-    workers.announce("Reading the detections")
-    named = truth if isinstance(truth, Source) else None
-    return [
-        truth,
-        on_disk[1] or read_detections(sides[1].boxes, named, format=sides[1].format, columns=sides[1].columns),
-    ]
-
-
-def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, options: Options) -> Run | Options:
-    references, detections = sources
-    workers.announce(f"Matching {len(detections.boxes):,} detections to {len(references.boxes):,} references")
-    built = build_dataset(references, detections, options)
-    true = built.dataset.references
-    matcher = Matcher(built.dataset, with_cap_raised([true], protocol) if options.cap_grows else protocol)
-    match_for_summary(matcher)
-    return better_options(matcher, built, options, lambda _: [true]) or Run(matcher)
-
-
-def _read_rightly(attempt: Callable[[Options], Run | Options], options: Options) -> Evaluation:
-    """An attempt gives the run or, if the boxes bear out another dialect, the options to try again with."""
-    result = attempt(options)
-    return Evaluation(result) if isinstance(result, Run) else _read_rightly(attempt, result)
+        return with_its_format(formats.read_boxes(path, "detections", format, columns, references))

@@ -129,6 +129,10 @@ class Tally(NamedTuple):
         kept = (self.keys >= first) & (last is None or self.keys <= last)
         return Tally(self.keys[kept], self.counts[kept])
 
+    def at(self, keys: Integers) -> Integers:
+        """The counts of keys that occur."""
+        return self.counts.take(np.searchsorted(self.keys, keys))
+
 
 def tally(keys: Integers) -> Tally:
     keys = np.sort(keys)

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from boxscore import display, gates
+from boxscore import display, gates, variants
 from boxscore.analysis import (
     calibration,
     confusion,
@@ -16,14 +16,16 @@ from boxscore.analysis import (
     lrp,
     miss_rate,
     operating_points,
+    slice_gaps,
     suspects,
     worst_images,
 )
-from boxscore.arrays import flagged
-from boxscore.errors import InputError, listing, one_or_many
+from boxscore.analysis.clusters import find_clusters
 from boxscore.forks import refuse_if_forked
 from boxscore.matching import Matcher, Run
 from boxscore.metrics import outcomes, summaries, sweeps
+from boxscore.metrics.by_columns import tidy_boxes
+from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold
 from boxscore.notes import notes
 from boxscore.parts.run import Parts
@@ -31,8 +33,8 @@ from boxscore.parts.saved import copy_parts, open_parts
 from boxscore.paths import local_path
 from boxscore.protocols import Protocol
 from boxscore.storage.saved import Saved, opened, save
-from boxscore.tables.groups import By
-from boxscore.tables.ids import UNKNOWN, positions
+from boxscore.tables.class_lists import class_row
+from boxscore.tables.groups import By, Names
 from boxscore.tables.reading import Reading
 
 if TYPE_CHECKING:
@@ -42,8 +44,9 @@ if TYPE_CHECKING:
 class Evaluation:
     """The result of `boxscore.evaluate` or `boxscore.load`.
 
-    Each table is a `polars.LazyFrame`. `by` is a column name or a list of them: `label`, `size`, any column
-    of the images, or any column of the references. Its columns come first and order the rows: classes by
+    Each table is a `polars.LazyFrame`. `by` is `label`, `size`, a column of the images, the classes or the
+    references, a Polars expression over one of those tables, or a list of such.
+    Its columns come first and order the rows: classes by
     id, sizes from the smallest, others rising. Whatever is undefined is null.
     """
 
@@ -69,6 +72,24 @@ class Evaluation:
     def classes(self) -> pl.DataFrame:
         """One row a class: `label`, `id` and any metadata."""
         return self._held.lists.classes.clone()
+
+    @property
+    def references(self) -> pl.LazyFrame:
+        """One row a reference, in input order: `image`, `label`, the box, `area`, `crowd`, `ignore` and your columns.
+
+        The box is `x1`, `y1`, `x2`, `y2` and `box_area`. `evaluate` and `with_references` take the table back.
+        """
+        return tidy_boxes(self._run, "references")
+
+    @property
+    def detections(self) -> pl.LazyFrame:
+        """Like `references`: `image`, `label`, the box, `score` and your columns."""
+        return tidy_boxes(self._run, "detections")
+
+    @property
+    def clusters(self) -> str:
+        """What intervals and thresholds count as independent unless `cluster` is given: "60 clusters by video"."""
+        return str(find_clusters(Slicing.of(self._run, None), None))
 
     @property
     def totals(self) -> dict[str, int]:
@@ -153,14 +174,15 @@ class Evaluation:
         max_fp_per_image: float | None = None,
         beta: float = 1.0,
         iou: float = 0.5,
-        cluster: By = None,
+        cluster: Names = None,
     ) -> pl.LazyFrame:
-        """One row a slice: the `threshold` to use, the `counts` there, `fp_per_image`, and a `reason` if it is null.
+        """One row a slice: the `threshold` to use, the `counts` there, and whether it is `assured`.
 
         By default it is the best F-beta. With `min_precision` or `max_fp_per_image` it is the most recall, with
-        `min_recall` the most precision, and with both kinds the best F-beta that keeps them. They are kept on new
-        data with the given `confidence`, or on this data alone with None. `cluster` is a column of the images, such
-        as a video, within which they are alike. The table goes back in as `threshold=`.
+        `min_recall` the most precision, and with both kinds the best F-beta that keeps them. An `assured` threshold
+        keeps them on new data with the given `confidence`, going by `precision_low`, `recall_low` and
+        `fp_per_image_high`. Where none is, the row has the one whose bounds come closest. `confidence=None` looks at
+        this data alone. `cluster` is as for `compare`. The table goes back in as `threshold=`.
         """
         target = operating_points.Target(min_precision, min_recall, max_fp_per_image, confidence, beta)
         return operating_points.operating_points(self._run, target, iou, by, cluster)
@@ -220,25 +242,66 @@ class Evaluation:
         """One row an `image`, the worst first: `errors`, which is `fp` + `fn`, and its `counts`."""
         return worst_images.worst_images(self._run, threshold, iou, by)
 
-    def label_suspects(self, by: By = None, *, min_strength: float = 0.2) -> pl.LazyFrame:
-        """One row a likely mistake in the references, the most likely first.
+    def label_suspects(
+        self, by: By = None, *, min_strength: float | None = None, most: int | None = None
+    ) -> pl.LazyFrame:
+        """One row where a sure detection disagrees with the references, the strongest first. Either may be wrong.
 
         `suspicion` is wrong_label, missing or repeated; there follow `suggested_label`, `strength` (from 0 to 1,
-        not a probability), and the columns of `outcomes`.
+        not a probability), and the columns of `outcomes`. The list is short and varied, with up to `most` rows a
+        slice. `min_strength` alone gives every suspect down to that strength.
         """
-        return suspects.label_suspects(self._run, by, min_strength)
+        return suspects.label_suspects(self._run, by, min_strength, most)
+
+    def slice_gaps(self, by: By, *, cluster: Names = None) -> pl.LazyFrame:
+        """One row a slice: the first metric's `value` there and `elsewhere`, on the `classes` that they share.
+
+        `difference` is the one less the other. `p_value` says how often chance would set some slice so far apart.
+        """
+        return slice_gaps.slice_gaps(self._run, by, cluster)
 
     def intervals(
-        self, by: By = None, cluster: By = None, resamples: int = 1000, seed: int = 0, confidence: float = 0.95
+        self,
+        by: By = None,
+        cluster: Names = None,
+        resamples: int = 1000,
+        seed: int = 0,
+        confidence: float = 0.95,
+        *,
+        threshold: Threshold | None = None,
+        iou: float | None = None,
     ) -> pl.LazyFrame:
-        """One row a slice and `metric`: its `value`, with the bounds `low` and `high` from resampling the images."""
-        from boxscore.comparing import intervals
+        """One row a slice and `metric`: its `value`, with the bounds `low` and `high`. Options are as for `compare`."""
+        from boxscore.comparing import Bootstrap, intervals
 
-        return intervals(self, by, cluster, resamples, seed, confidence)
+        limit = self.protocol.counting_limit if iou is None else iou
+        return intervals(self, by, Bootstrap(cluster, resamples, seed, confidence), threshold, limit)
 
-    def gate(self, fail_under: gates.Limits) -> pl.DataFrame:
-        """One row a gated `metric`: `value`, `fail_under`, `passed` and `reason`. A bare number is for the first."""
-        return gates.floors(self.metrics, self.protocol, fail_under)
+    def gate(
+        self, fail_under: gates.Limits, threshold: Threshold | None = None, iou: float | None = None
+    ) -> pl.DataFrame:
+        """One row a gated `metric`: `value`, `fail_under`, `passed` and `reason`. A bare number is for the first.
+
+        With a `threshold`, precision, recall and f1 can be gated too. "recall/person" is the figure of one class.
+        """
+        limits = gates.checked_limits(fail_under, self.protocol, "fail_under", has_threshold=threshold is not None)
+
+        @cache
+        def figures(by: str | None) -> pl.DataFrame:
+            table = self._summary if by is None else self.summary(by).collect()
+            if threshold is None:
+                return table
+            counts = self.counts(threshold, self.protocol.counting_limit if iou is None else iou, by)
+            return table.hstack(counts.select("precision", "recall", "f1").collect())
+
+        def value(name: str) -> Any:
+            metric, label = gates.metric_and_class(name)
+            if label is None:
+                return figures(None)[metric].item()
+            labels = self.classes["label"]
+            return figures("label").filter(label=labels[class_row(labels, label, "fail_under")])[metric].first()
+
+        return gates.floors({name: value(name) for name in limits}, limits)
 
     @property
     def plot(self) -> "Plots":
@@ -261,13 +324,23 @@ class Evaluation:
 
         write_report(self, path, pictures=pictures, threshold=threshold, by=by, title=title)
 
-    def subset(self, images: Any) -> "Evaluation":
-        """The evaluation of these image ids alone, in memory."""
-        known, wanted = self._run.lists.images["image"], pl.Series(one_or_many(images), strict=False)
-        places = positions(wanted, known)
-        if (unknown := places == UNKNOWN).any():
-            raise InputError(f"The evaluation has no images {listing(wanted.filter(unknown), 5)}.")
-        return Evaluation(self._run.of_images(pl.Series(flagged(places, len(known)))))
+    def subset(self, images: Any = None, labels: Any = None) -> "Evaluation":
+        """The evaluation of some images or classes alone.
+
+        Each is a list of ids or labels, or a Polars expression over `images` or `classes`.
+        """
+        return Evaluation(variants.subset(self._run, images, labels))
+
+    def with_references(self, references: Any, **options: Any) -> "Evaluation":
+        """The same evaluation against other references, such as `references` after corrections.
+
+        `options` say how to read them, as for `evaluate`: `box_format` or `subset`, for instance.
+        """
+        return Evaluation(variants.with_side(self._run, "references", references, options))
+
+    def with_detections(self, detections: Any, **options: Any) -> "Evaluation":
+        """The same evaluation of other detections, such as `detections` after `boxscore.nms`."""
+        return Evaluation(variants.with_side(self._run, "detections", detections, options))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run as Parquet files, to a new or empty folder or over an earlier run."""

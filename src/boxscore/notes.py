@@ -35,6 +35,8 @@ def notes(run: Run, headline: tuple[str, float | None]) -> list[str]:
         )
     if not run.lists.in_pixels and any(metric.size for metric in run.protocol.metrics):
         found.append("The size metrics are undefined: the boxes are normalised, and the image sizes unknown.")
+    if (reading := run.as_read.reading) and reading.unused_in_class_map:
+        found.append(f"The class map names classes that are not here: {listing(reading.unused_in_class_map, 5)}.")
     return [note for note in (*found, *_oddities(run)) if note]
 
 

@@ -1,6 +1,7 @@
 """What `boxscore evaluate` and `boxscore compare` print."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from boxscore import display, gates
 from boxscore.display import Section
 from boxscore.evaluation import Evaluation
+from boxscore.metrics.thresholds import Threshold
 
 if TYPE_CHECKING:
     from boxscore.comparison import Comparison
@@ -51,19 +53,28 @@ class Printout(ABC):
 
 class EvaluationPrintout(Printout):
     def __init__(
-        self, evaluation: Evaluation, threshold: float | None, iou: float, by: list[str], floors: gates.Limits | None
+        self,
+        evaluation: Evaluation,
+        threshold: Threshold | None,
+        iou: float,
+        by: list[str],
+        floors: gates.Limits | None,
     ) -> None:
         self._evaluation, self._threshold, self._iou, self._by = evaluation, threshold, iou, list(dict.fromkeys(by))
         self._counts = None if threshold is None else evaluation.counts(threshold, iou).collect()
         self._classes = self._table(["label"])
         self._slices = self._table(self._by) if by else None
-        self._gate = None if floors is None else evaluation.gate(floors)
+        self._gate = None if floors is None else evaluation.gate(floors, threshold, iou)
 
     def _results(self) -> dict[str, object]:
         evaluation = self._evaluation
         results: dict[str, object] = {"protocol": str(evaluation.protocol), "summary": evaluation.metrics}
         if self._counts is not None:
-            results["counts"] = {"threshold": self._threshold, "iou": self._iou, **self._counts.row(0, named=True)}
+            results["counts"] = {
+                "threshold": _as_data(self._threshold),
+                "iou": self._iou,
+                **self._counts.row(0, named=True),
+            }
         results["classes"] = self._classes.to_dicts()
         if self._slices is not None:
             results["slices"] = self._slices.to_dicts()
@@ -73,7 +84,8 @@ class EvaluationPrintout(Printout):
         evaluation = self._evaluation
         sections = [Section(evaluation.title, pl.DataFrame([evaluation.metrics]), notes=evaluation._remarks)]
         if self._counts is not None:
-            sections.append(Section(f"At threshold {self._threshold:g} and IoU limit {self._iou:g}", self._counts))
+            at = f"threshold {self._threshold:g}" if isinstance(self._threshold, float) else "the given thresholds"
+            sections.append(Section(f"At {at} and IoU limit {self._iou:g}", self._counts))
         # The figures by size or cap would crowd a class's row; --by label shows them all.
         details = [m.name for m in evaluation.protocol.metrics if m.size or m.cap or m.frequency]
         if self._by != ["label"] and len(self._classes):
@@ -98,16 +110,19 @@ class EvaluationPrintout(Printout):
 
 
 class ComparisonPrintout(Printout):
-    def __init__(self, comparison: "Comparison", max_drop: dict[str, float] | None) -> None:
-        self._comparison, self._gated = comparison, list(max_drop or [])
+    def __init__(self, comparison: "Comparison", max_drop: gates.Limits | None) -> None:
+        self._comparison, self._gated = comparison, list(max_drop) if isinstance(max_drop, Mapping) else []
         self._gate = None if max_drop is None else comparison.gate(max_drop)
 
     def _results(self) -> dict[str, object]:
         comparison = self._comparison
-        settings = ("baseline", "by", "cluster", "resamples", "seed", "confidence")
+        settings = ("baseline", "by", "cluster", "drawn", "resamples", "seed", "confidence")
         results: dict[str, object] = {"protocol": str(comparison.protocol)}
         results |= {name: getattr(comparison, name) for name in settings}
+        if comparison.thresholds:
+            results |= {"threshold": _as_data(comparison.thresholds[comparison.baseline]), "iou": comparison.iou}
         results["summary"] = comparison.summary([]).collect().to_dicts()
+        results["error_impact"] = None if comparison._impact is None else comparison._impact.to_dicts()
         if comparison.by:
             results["slices"] = comparison.summary().collect().to_dicts()
         results["reading"] = {name: each.reading for name, each in comparison.evaluations.items()}
@@ -138,6 +153,10 @@ class ComparisonPrintout(Printout):
         }.get(check["reason"], "")
         amount = f"{'more than' if check['reason'] else 'within'} the {limit:g} allowed"
         return f"{subject} fell by {_beside(-difference, limit)}, {amount}{ending}."
+
+
+def _as_data(threshold: Threshold | None) -> object:
+    return threshold.to_dicts() if isinstance(threshold, pl.DataFrame) else threshold
 
 
 def _beside(value: float, limit: float) -> str:

@@ -24,14 +24,17 @@ def _coco_sizes(largest: float) -> dict[str, AreaRange]:
 
 
 class Metric(NamedTuple):
-    """One figure of a summary: a mean over the classes with references, and over IoU limits."""
+    """One figure of a summary: a mean over IoU limits and the classes with references, or a rate."""
 
     name: str
-    kind: Literal["AP", "AR"]
+    kind: Literal["AP", "AR", "rate"]
     iou: float | None = None
     size: str | None = None
     cap: int | None = None
     frequency: str | None = None
+
+
+RATES_AT_THRESHOLD = tuple(Metric(name, "rate") for name in ("precision", "recall", "f1"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +128,11 @@ class Protocol:
         """The IoU limit at which the command line and the reports count: 0.5, or the lowest if it is not among them."""
         limits = [round(limit, 12) for limit in self.iou_limits if limit > 0]
         return 0.5 if 0.5 in limits or not limits else limits[0]
+
+    @property
+    def has_growing_cap(self) -> bool:
+        """Ultralytics raises its usual cap to the most references in any image."""
+        return (self.name, self.max_detections) == ("ultralytics", PROTOCOLS["ultralytics"].max_detections)
 
     def limit_near(self, iou: float) -> float:
         """Return this protocol's own spelling of an IoU limit, so that 0.9 finds COCO's ninth."""

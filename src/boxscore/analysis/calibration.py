@@ -6,7 +6,7 @@ import polars as pl
 from boxscore.arrays import Floats, Integers, divide
 from boxscore.errors import InputError, checked_count
 from boxscore.matching import Matcher, Run
-from boxscore.metrics.counting import from_fixed_point, to_fixed_point
+from boxscore.metrics.counting import from_fixed_point, steady_sum, to_fixed_point
 from boxscore.metrics.slices import Slicing, class_means
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.tables.groups import By
@@ -17,11 +17,12 @@ _MOST_BINS = 1000
 
 def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
     bins = checked_count("bins", bins, _MOST_BINS)
-    slicing, sums = Slicing.of(run, by), _sums(Slicing.of(run, by, per_class=True), threshold, iou, bins)
+    slicing = Slicing.of(run, by)
+    sums = _sums(slicing.per_class(), threshold, iou, bins)
     count, edge = pl.col("detections"), pl.lit(pl.Series(np.arange(bins + 1) / bins))
     table = _pooled(sums, slicing).with_columns(
         *(divide(pl.col(name), count) for name in _SUMS[1:]),
-        count.cast(pl.Int64),
+        count if slicing.by_references else count.cast(pl.Int64),
         low=edge.gather(pl.col("bin")),
         high=edge.gather(pl.col("bin") + 1),
     )
@@ -30,12 +31,12 @@ def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins:
 
 def calibration_error(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
     bins = checked_count("bins", bins, _MOST_BINS)
-    slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
+    classes = (slicing := Slicing.of(run, by)).per_class()
     sums = _sums(classes, threshold, iou, bins)
 
     def mean_gap(table: pl.LazyFrame, keys: list[str], target: str) -> pl.LazyFrame:
         gaps = to_fixed_point((pl.col(target) - pl.col("score")).abs()).sum()
-        totals = table.group_by(keys).agg(pl.col("detections").sum(), gap=gaps)
+        totals = table.group_by(keys).agg(steady_sum(pl.col("detections")), gap=gaps)
         return totals.select(*keys, gap=from_fixed_point(pl.col("gap"), pl.col("detections")))
 
     pooled = mean_gap(_pooled(sums, slicing), slicing.keys, "precision").rename({"gap": "d_ece"})
@@ -44,14 +45,14 @@ def calibration_error(run: Run, threshold: Threshold | None, iou: float, by: By,
 
 
 def _pooled(sums: pl.LazyFrame, slicing: Slicing) -> pl.LazyFrame:
-    totals = sums.group_by(*slicing.keys, "bin").agg(to_fixed_point(pl.col(_SUMS)).sum())
+    totals = slicing.keyed(sums).group_by(*slicing.keys, "bin").agg(to_fixed_point(pl.col(_SUMS)).sum())
     return totals.with_columns(from_fixed_point(pl.col(name), pl.lit(1)) for name in _SUMS)
 
 
 def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) -> pl.LazyFrame:
     """One row a filled bin of a class that has references, with its keys and the sums behind `_SUMS`."""
     limit, thresholds = classes.run.protocol.limit_near(iou), Thresholds(threshold, classes)
-    size = len(classes.table) * bins
+    size = len(classes.counted().table) * bins
 
     def add_up(matcher: Matcher) -> Floats:
         matcher.match(classes.scopes, [limit])
@@ -64,7 +65,14 @@ def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) 
             )
             cell[~((judged.tp | judged.fp) & thresholds.accept(matcher, place))] = size
             of_hits = cell.take(judged.hits.detection)
-            addends = ((cell, None), (cell, score), (of_hits, None), (of_hits, judged.hits.iou))
+            weight = classes.fp_weights(place, matcher.dataset.detections)
+            weight = None if weight is None else np.where(judged.fp, weight, 1)
+            addends = (
+                (cell, weight),
+                (cell, score if weight is None else score * weight),
+                (of_hits, None),
+                (of_hits, judged.hits.iou),
+            )
             sums += [np.bincount(cells, weights, size + 1) for cells, weights in addends]
         return sums[:, :-1]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typed, Typing
+from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typed, Typing, is_in_slice
 from boxscore.arrays import Columns, Tally, added_up, in_group_order, run_starts, sort_rows, tally
 from boxscore.matching import Matcher, Run
 from boxscore.matching.peaks import Peaks
@@ -16,6 +16,7 @@ from boxscore.matching.run import Lineup
 from boxscore.matching.verdicts import Verdicts, curve_groups
 from boxscore.metrics.counting import steady_mean
 from boxscore.metrics.curves import slice_and_class, whole_curves, with_ap
+from boxscore.metrics.shares import curve_shares
 from boxscore.metrics.slices import Slicing
 from boxscore.tables.groups import By
 
@@ -26,13 +27,13 @@ _FP, _TP, _FIXABLE, _COPY = 8, 16, 32, 64  # Bits above a detection's error.
 
 class _Aside(NamedTuple):
     references: list[Tally]  # For each fix, by group.
-    errors: list[Tally]  # For each type, by group.
+    errors: pl.DataFrame  # The `count` by `group`, and by type as `fix`.
     judged: list[Tally]  # For each fix, the detections by group. Only tidecv's mean needs them.
 
 
 def error_impact(run: Run, by: By, typing: Typing) -> pl.LazyFrame:
     slicing = Slicing.of(typing.run(run), by)
-    curves, counts = (pl.concat(tables) for tables in zip(*_by_scope(slicing, typing), strict=True))
+    curves, counts = (slicing.keyed(pl.concat(tables)) for tables in zip(*_by_scope(slicing, typing), strict=True))
     keys = [*slicing.keys, "fix"]
     means = steady_mean(curves, keys, "ap").cache()
     fixes = pl.LazyFrame({"error": ERRORS}).with_row_index("fix")
@@ -50,7 +51,8 @@ def error_impact(run: Run, by: By, typing: Typing) -> pl.LazyFrame:
 def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, pl.LazyFrame]]:
     """For each scope, the `ap` of every curve under every `fix`, and the `count` of each error."""
     run, interpolation = slicing.run, slicing.run.protocol.interpolation
-    for place in range(len(slicing.scopes)):
+    shares = curve_shares(run, slicing.scopes, slicing.image_slice)
+    for place, scope in enumerate(slicing.scopes):
         keys = [
             pl.lit(place, pl.UInt32).alias("scope"),
             *slice_and_class(len(run.lists.classes)),
@@ -59,20 +61,17 @@ def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, 
         bands, asides = run.lined_up(partial(_line_up, slicing=slicing, place=place, typing=typing))
         found = whole_curves(Lineup(bands, [own.references for own in asides]), 1, [()] * len(_FIXES), interpolation)
         tables = [
-            with_ap(_on_decimal_levels(peaks) if typing.tidecv else peaks, interpolation).collect() for peaks in found
+            with_ap(
+                _on_decimal_levels(peaks) if typing.tidecv else peaks, interpolation, [shares.get(scope)] * len(_FIXES)
+            ).collect()
+            for peaks in found
         ]
         curves = pl.concat(tables).lazy().select("group", "ap", fix="scope")
         if typing.tidecv:  # It gives a detected class without references an AP of 0.
             detected = [added_up(fix).keys for fix in zip(*(own.judged for own in asides), strict=True)]
             zeros = (pl.LazyFrame({"group": groups, "ap": 0.0, "fix": fix}) for fix, groups in enumerate(detected))
             curves = pl.concat([curves, *zeros], how="vertical_relaxed").group_by("group", "fix").max()
-        counted = map(added_up, zip(*(own.errors for own in asides), strict=True))
-        errors = pl.concat(
-            pl.LazyFrame(
-                {"group": groups.astype(np.int64), "fix": np.full(len(groups), fix), "count": counts.astype(np.int64)}
-            )
-            for fix, (groups, counts) in enumerate(counted)
-        )
+        errors = pl.concat(own.errors for own in asides).lazy()
         yield curves.select(*keys, "ap"), errors.select(*keys, "count")
 
 
@@ -97,14 +96,18 @@ def _line_up(matcher: Matcher, slicing: Slicing, place: int, typing: Typing) -> 
         curve_groups(image, label, slicing.image_slice, len(dataset.classes)),
         matcher.counted(scope),
     )
-    every, not_missed, missed = (
-        tally(of_references[flags]) for flags in (counted, counted & ~typed.missed, typed.missed)
-    )
+    every, not_missed = (tally(of_references[flags]) for flags in (counted, counted & ~typed.missed))
     starts = np.flatnonzero(run_starts(group))
+    is_listed = is_in_slice(matcher, typed.reference, scope).take(columns["detection"]) if scope.values else True
     errors = [
-        Tally(group.take(starts), np.add.reduceat(error == each, starts, dtype=np.uint32)) for each in range(MISSED)
+        (group.take(starts), np.add.reduceat((error == each) & is_listed, starts, dtype=np.uint32))
+        for each in range(MISSED)
     ]
-    return columns, _Aside([not_missed if fix == MISSED else every for fix in _FIXES], [*errors, missed], judged)
+    counts = pl.concat(
+        pl.DataFrame({"group": groups.astype(np.int64), "count": count.astype(np.int64)}).with_columns(fix=fix)
+        for fix, (groups, count) in enumerate([*errors, tally(of_references[typed.missed])])
+    )
+    return columns, _Aside([not_missed if fix == MISSED else every for fix in _FIXES], counts, judged)
 
 
 def _with_copies(matcher: Matcher, typed: Typed, slicing: Slicing) -> Columns:

@@ -104,6 +104,11 @@ class Typing:
         return Typed(judged, error, reference, fixable, unfound & ~flagged(targets, len(unfound)))
 
 
+def is_in_slice(matcher: Matcher, reference: Integers, scope: Scope) -> Flags:
+    """By error: it belongs to this slice of the references if its own does. One without any belongs to each."""
+    return np.append(matcher.counted(Scope(values=scope.values)), True).take(reference, mode="clip")
+
+
 def errors(run: Run, threshold: Threshold | None, by: By, typing: Typing) -> pl.LazyFrame:
     slicing = Slicing.of(typing.run(run), by)
     thresholds = Thresholds(threshold, slicing)
@@ -130,7 +135,8 @@ def errors(run: Run, threshold: Threshold | None, by: By, typing: Typing) -> pl.
 
         def in_scope(place: int) -> Flags:
             typed = typing.types(matcher, slicing.scopes[place], thresholds.accept(matcher, place), causes)
-            return np.concatenate([typed.error.take(wrong) != NO_ERROR, typed.missed])
+            is_own = is_in_slice(matcher, reference[: len(wrong)], slicing.scopes[place])
+            return np.concatenate([(typed.error.take(wrong) != NO_ERROR) & is_own, typed.missed])
 
         return BoxRows(table.with_columns(iou=pl.when(pl.col("case") < BACKGROUND).then("iou")), in_scope)
 

@@ -11,7 +11,7 @@ from boxscore.tables.groups import By
 
 
 def lrp(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
+    classes = (slicing := Slicing.of(run, by)).per_class()
     tp, fp, references = map(pl.col, ("tp", "fp", "references"))
     looseness = tp - pl.col("overlap")
     error = divide(

@@ -1,4 +1,8 @@
-"""Miss rate against false positives an image, and its log average, as pedestrian benchmarks report them."""
+"""Miss rate against false positives an image, and its log average, as pedestrian benchmarks report them.
+
+Every slice of the references is charged all the false positives here. The slices are then read at the same
+thresholds, which is what makes their miss rates comparable.
+"""
 
 import polars as pl
 
@@ -20,14 +24,16 @@ def miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
         "fp_per_image": _FP_PER_IMAGE,
         "miss_rate": _missed(pl.col("tp")),
     }
-    steps = Steps(slicing, iou).table().with_columns(slicing.about_slice("references", "images"))
+    steps = Steps(slicing, iou, shared=False).table().with_columns(slicing.about_slice("references", "images"))
     return slicing.named(steps.with_columns(**figures), list(figures))
 
 
 def log_average_miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    slicing, classes = Slicing.of(run, by), Slicing.of(run, by, per_class=True)
+    classes = (slicing := Slicing.of(run, by)).per_class()
     found = {f"tp_{place}": pl.col("tp") * (level >= _FP_PER_IMAGE) for place, level in enumerate(_LEVELS)}
-    steps = Steps(classes, iou).hits().with_columns(classes.about_slice("images")).select("slice", **found)
+    steps = (
+        Steps(classes, iou, shared=False).hits().with_columns(classes.about_slice("images")).select("slice", **found)
+    )
     table = classes.table.lazy().join(steps.group_by("slice").max(), on="slice", how="left")
     logs = [_missed(pl.col(name).fill_null(0)).clip(_LEAST_MISS_RATE).log() for name in found]
     return slicing.finish(class_means(slicing, table, {"lamr": pl.mean_horizontal(logs).exp()}), ["lamr"])

@@ -6,17 +6,22 @@ from dataclasses import dataclass
 import polars as pl
 
 from boxscore.analysis import evidence
+from boxscore.analysis.clusters import find_clusters
 from boxscore.analysis.spread import measure_spreads
-from boxscore.arrays import Floats, divide, ratio
+from boxscore.arrays import divide, ratio
 from boxscore.errors import checked_number
 from boxscore.matching import Run
-from boxscore.metrics.counting import precision, recall, with_rates
+from boxscore.metrics.counting import RATES, precision, recall, with_rates
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.steps import Steps
-from boxscore.metrics.thresholds import OPERATING_POINT
-from boxscore.tables.groups import By, image_clusters
+from boxscore.tables.groups import By, Names
 
 _TP, _FP, _REFERENCES, _IMAGES = map(pl.col, ("tp", "fp", "references", "images"))
+_BOUNDS = ("precision_low", "recall_low", "fp_per_image_high")
+_COLUMNS = ("threshold", *RATES, "fp_per_image", "reason", *_BOUNDS, "assured")
+# Precision may rise and fall, so each threshold is another chance to pass by luck, and its bound gets less of the risk.
+# This figure comes from simulations of falling curves. Recall and false positives only grow, so they need none.
+_CHANCES_OF_A_SEARCH = 1.25
 
 
 @dataclass(frozen=True)
@@ -45,56 +50,61 @@ class Target:
         met += [recall(_TP, _REFERENCES) >= self.min_recall] if self.min_recall else []
         return met + ([] if self.max_fp_per_image is None else [ratio(_FP, _IMAGES) <= self.max_fp_per_image])
 
-    def is_shown(self, spreads: pl.DataFrame, confidence: float) -> list[pl.Expr]:
-        """The bounds share the risk. `spreads` has a row a slice."""
-        risk, shown = (1 - confidence) / len(self.is_met()), []
-
-        def of_slice(values: pl.Series | Floats) -> pl.Expr:
-            return pl.lit(pl.Series(values)).gather(pl.col("slice"))
-
-        if floor := self.min_precision:
-            # Precision may rise and fall, so each threshold is another chance. Recall and FP only grow.
-            most = (spreads["references"] / floor / spreads["precision"]).to_numpy()
-            critical = evidence.critical_value_of_search(risk, most / evidence.fewest_trials(floor, risk))
-            spread = of_slice(spreads["precision"])
-            shown.append(
-                evidence.shows_share_above(_TP / spread, (_TP + _FP) / spread, floor, risk, of_slice(critical))
-            )
-        if floor := self.min_recall:
-            spread = of_slice(spreads["recall"])
-            shown.append(evidence.shows_share_above(_TP / spread, _REFERENCES / spread, floor, risk))
+    def bounds(self, spreads: pl.DataFrame, confidence: float) -> dict[str, pl.Expr]:
+        """A confidence bound for each rate that the target limits. They share the risk. `spreads` has a row a slice."""
+        risk, bounds = (1 - confidence) / len(self.is_met()), {}
+        spread = {name: pl.lit(spreads[name]).gather(pl.col("slice")) for name in ("precision", "recall", "fp")}
+        if self.min_precision:
+            counts = (_TP / spread["precision"], (_TP + _FP) / spread["precision"])
+            bounds["precision_low"] = evidence.share_at_least(*counts, risk / _CHANCES_OF_A_SEARCH)
+        if self.min_recall:
+            bounds["recall_low"] = evidence.share_at_least(_TP / spread["recall"], _REFERENCES / spread["recall"], risk)
         if self.max_fp_per_image is not None:
-            spread = of_slice(spreads["fp"])
-            shown.append(evidence.shows_count_below(_FP / spread, self.max_fp_per_image * _IMAGES / spread, risk))
-        return shown
+            bounds["fp_per_image_high"] = evidence.mean_at_most(_FP / spread["fp"], risk) * spread["fp"] / _IMAGES
+        return bounds
+
+    def shortfall(self) -> pl.Expr:
+        """By what share the worst of the bounds misses its target. At 0, all are assured."""
+        gaps = [pl.lit(0.0)]
+        for name, floor in (("precision_low", self.min_precision), ("recall_low", self.min_recall)):
+            if floor:
+                gaps.append(1 - pl.col(name) / floor)
+        if self.max_fp_per_image is not None:
+            gaps.append(1 - max(self.max_fp_per_image, 1e-6) / pl.col("fp_per_image_high"))
+        return pl.max_horizontal(gaps)
 
 
-def operating_points(run: Run, target: Target, iou: float, by: By, cluster: By) -> pl.LazyFrame:
-    slicing, clusters = Slicing.of(run, by), image_clusters(run.lists.images, cluster)
+def operating_points(run: Run, target: Target, iou: float, by: By, cluster: Names) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by)
     steps, sizes = Steps(slicing, iou), slicing.about_slice("references", "images")
     slices = slicing.table.lazy().select("slice", "references", "images")
 
-    def best(conditions: list[pl.Expr]) -> pl.LazyFrame:
-        found = steps.best(target.goals(), conditions, sizes).select("slice", "tp", "fp", "score")
+    def best(goals: list[pl.Expr], bounds: dict[str, pl.Expr]) -> pl.LazyFrame:
+        found = steps.best(goals, target.is_met(), sizes, bounds).select("slice", "tp", "fp", "score", *bounds)
         return slices.join(found, on="slice", how="left", maintain_order="left")
 
-    chosen = best(target.is_met())
-    reachable = pl.col("score").is_not_null()
+    chosen, bounds, assured = best(target.goals(), {}), {}, pl.lit(None, pl.Boolean)
     if target.confidence is not None and target.is_met():
-        plain = chosen.collect()
-        spreads = measure_spreads(slicing, plain, clusters, run.protocol.limit_near(iou))
-        chosen = best([*target.is_met(), *target.is_shown(spreads, target.confidence)])
-        reachable = pl.lit(plain["score"].is_not_null()).gather(pl.col("slice"))
+        clusters = find_clusters(slicing, cluster).numbers
+        spreads = measure_spreads(slicing, chosen.collect(), clusters, run.protocol.limit_near(iou))
+        # The best of the assured thresholds or, if there is none, the one that comes closest to being so.
+        bounds = target.bounds(spreads, target.confidence)
+        chosen = best([-target.shortfall(), *target.goals()], bounds)
+        assured = pl.col("score").is_not_null() & (target.shortfall() == 0)
+    elif cluster is not None:
+        find_clusters(slicing, cluster)  # A wrong name is refused all the same.
     reason = (
         pl.when(pl.col("score").is_not_null())
-        .then(None)
+        .then(pl.when(~assured).then(pl.lit("too_little_data")))
         .when(_REFERENCES == 0)
         .then(pl.lit("no_references"))
-        .when(reachable)
-        .then(pl.lit("too_little_data"))
         .otherwise(pl.lit("never_reached"))
     )
     table = with_rates(chosen.with_columns(pl.col("tp", "fp").fill_null(0))).with_columns(
-        threshold=pl.col("score").cast(pl.Float64), fp_per_image=ratio(_FP, _IMAGES), reason=reason
+        *(pl.lit(None, pl.Float64).alias(name) for name in _BOUNDS if name not in bounds),
+        threshold=pl.col("score").cast(pl.Float64),
+        fp_per_image=ratio(_FP, _IMAGES),
+        reason=reason,
+        assured=assured,
     )
-    return slicing.named(table, OPERATING_POINT)
+    return slicing.named(table, _COLUMNS)

@@ -38,6 +38,7 @@ def measure_spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, l
     slice_of_image = np.zeros_like(clusters) if slicing.image_slice is None else slicing.image_slice
     every_cluster = np.bincount(pl.DataFrame([slice_of_image, clusters]).unique().to_series().to_numpy(), minlength=1)
     in_slice = pl.lit(pl.Series(every_cluster)).gather(*slicing.about_slice("image_slice"))
+    sums = sums.drop("references")
     tt, tf, ff, tr, rr = (pl.col(name).cast(pl.Float64) for name in _PRODUCTS)
     p, r, seen, accepted = _TP / (_TP + _FP), _TP / _REFERENCES, pl.col("seen"), (tt + 2 * tf + ff) / (_TP + _FP)
     spreads = {
@@ -46,7 +47,11 @@ def measure_spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, l
         "fp": _spread(ff - _FP**2 / in_slice, _FP, in_slice, accepted),
     }
     return (
-        plain.lazy().join(sums, on="slice", how="left", maintain_order="left").select("references", **spreads).collect()
+        plain.lazy()
+        .drop("tp", "fp")
+        .join(sums, on="slice", how="left", maintain_order="left")
+        .select("references", **spreads)
+        .collect()
     )
 
 
@@ -64,7 +69,9 @@ def _spread(squares: pl.Expr, if_independent: pl.Expr, clusters: pl.Expr, cluste
 def _products(counts: pl.LazyFrame) -> pl.LazyFrame:
     wide = counts.cast(dict.fromkeys(("tp", "fp", "references"), pl.Int128))
     return wide.group_by("slice").agg(
-        *(product.sum().alias(name) for name, product in _PRODUCTS.items()), seen=pl.len()
+        *(product.sum().alias(name) for name, product in _PRODUCTS.items()),
+        pl.col("tp", "fp", "references").sum().cast(pl.Int64),
+        seen=pl.len(),
     )
 
 

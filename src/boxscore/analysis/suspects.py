@@ -1,4 +1,4 @@
-"""References that are likely wrong, missing or repeated, going by where a confident model disagrees."""
+"""References that may be wrong, missing or repeated, going by where a confident model disagrees."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Flags, Floats, Integers, flagged
-from boxscore.errors import checked_number
+from boxscore.errors import checked_count, checked_number
+from boxscore.formats.source import OURS
 from boxscore.matching import Matcher, Run, Scope
 from boxscore.matching.nearby import nearby, nearest, pairs_between
 from boxscore.metrics.box_rows import BoxRows, box_rows, word
@@ -19,6 +20,8 @@ from boxscore.tables.ids import UNKNOWN, pick
 
 _SUSPICIONS = ("wrong_label", "missing", "repeated")
 _SAME_OBJECT = 0.5
+_STRONG, _FEW_IN_AN_IMAGE = 0.5, 3
+_REFERENCES_PER_SUSPECT, _SHORT_LIST = 50, (10, 100)
 _FEW_RIVALS, _GROWTH = 8, 8
 
 
@@ -29,13 +32,42 @@ class _Suspects(NamedTuple):
     iou: Floats
 
 
-def label_suspects(run: Run, by: By, min_strength: float) -> pl.LazyFrame:
-    slicing, least = Slicing.of(run, by), checked_number("min_strength", min_strength, 0, 1)
+def label_suspects(run: Run, by: By, min_strength: float | None, most: int | None) -> pl.LazyFrame:
+    """All the suspects down to `min_strength` if only that is given, and otherwise a short list."""
+    slicing = Slicing.of(run, by)
+    least = _STRONG if min_strength is None else checked_number("min_strength", min_strength, 0, 1)
+    if most is not None:
+        most = checked_count("most", most, 10**9)
+    elif min_strength is None:
+        most = int(np.clip(run.box_counts[0] // _REFERENCES_PER_SUSPECT, *_SHORT_LIST))
     extremes = np.array(run.each(_score_range))
     job = partial(_rows, slicing=slicing, low=extremes.min(), high=extremes.max(), least=least)
     suggested = pl.lit(run.lists.classes["label"]).gather(pl.col("suggested"))
     shown = {"suspicion": word(_SUSPICIONS), "suggested_label": suggested, "strength": pl.col("strength")}
-    return box_rows(slicing, job, shown, first=[-pl.col("strength")])
+    suspects = box_rows(slicing, job, shown, first=[-pl.col("strength")])
+    return suspects if most is None else _short_list(suspects, len(slicing.by), most)
+
+
+def _short_list(suspects: pl.LazyFrame, by_columns: int, most: int) -> pl.LazyFrame:
+    """In each slice, the strongest of each kind in turn. No image has a second one while another still has a first.
+
+    One crowded image, or one habit of the model's, would otherwise fill the list.
+    """
+    row, in_image, turn = (OURS + name for name in ("suspect", "in_image", "turn"))
+
+    def place_among(*alike: str) -> pl.Expr:
+        place, groups = pl.int_range(pl.len()), [*map(pl.nth, range(by_columns)), *map(pl.col, alike)]
+        return place.over(groups) if groups else place
+
+    return (
+        suspects.with_columns(pl.row_index(row), place_among("image").alias(in_image))
+        .filter(pl.col(in_image) < max(_FEW_IN_AN_IMAGE, most // 10))
+        .with_columns(place_among(in_image, "suspicion").alias(turn))
+        .sort(in_image, turn, row)
+        .filter(place_among() < most)
+        .sort(row)
+        .drop(row, in_image, turn)
+    )
 
 
 def _score_range(matcher: Matcher) -> tuple[float, float]:

@@ -3,14 +3,15 @@
 import polars as pl
 
 from boxscore.matching import Run
+from boxscore.metrics.counting import RATES
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.sweeps import RATES, slice_counts
+from boxscore.metrics.sweeps import slice_counts
 from boxscore.metrics.thresholds import Threshold
-from boxscore.tables.groups import By, by_names
+from boxscore.tables.groups import By, by_entries, slice_name
 
 
 def worst_images(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, [*(name for name in by_names(by) if name != "image"), "image"])
+    slicing = Slicing.of(run, [*(each for each in by_entries(by) if slice_name(each) != "image"), "image"])
     table = slice_counts(slicing, threshold, iou).with_columns(
         *slicing.about_slice(*slicing.keys), errors=pl.col("fp") + pl.col("fn")
     )

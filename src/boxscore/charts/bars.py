@@ -53,7 +53,7 @@ def error_impact(table: Table) -> theme.Chart:
     rows = rows.select("count", row="error", value="gain", panel=keyed.names(rows, keyed.varying(rows)))
     rows, note = first_names(rows, "panel", MOST_PANELS, "slices")
     rows = rows.sort(pl.col("value").sum().over("row"), descending=True, maintain_order=True)
-    rows = rows.with_columns(text=figures(rows["value"], "+.3f"), count=figures(rows["count"], ","))
+    rows = rows.with_columns(text=figures(rows["value"], "+.3f"), count=figures(rows["count"], ",.0f"))
     reach = max([0.001, *rows["value"].drop_nulls()]) * 1.25  # With room for the labels.
     layers = _bars(rows, "Gain in mAP", reach, theme.tooltips(Error="row", Count="count", Gain="text"))
     title = "What fixing each kind of error would gain"
@@ -62,13 +62,14 @@ def error_impact(table: Table) -> theme.Chart:
 
 def operating_points(table: Table) -> theme.Chart:
     """The chosen threshold of each slice, or the reason why it has none."""
-    keyed = Keyed.of(table, ["threshold", "precision", "recall", "reason"], [*RATES, "fp_per_image"])
+    keyed = Keyed.of(table, ["threshold", "precision", "recall", "reason"], [*RATES, "fp_per_image", "assured"])
     rows = keyed.rows.collect()
     rows, note = extremes(rows.with_columns(row=keyed.row_names(rows)).drop(keyed.titles), "row", "threshold")
     rows = rows.sort("threshold", descending=True, maintain_order=True) if note else rows
     rows = rows.with_columns(
         pl.col("reason").cast(pl.String).str.replace_all("_", " "),
-        text=figures(rows["threshold"], ".3g"),
+        text=pl.lit(figures(rows["threshold"], ".3g"))
+        + pl.when(pl.col("reason").is_null()).then(pl.lit("")).otherwise(pl.lit(", not assured")),
         precision=figures(rows["precision"]),
         recall=figures(rows["recall"]),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
-from boxscore.cli.options import gate_limits, split
+from boxscore.cli.options import gate_limits, split, threshold_of
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError
@@ -26,7 +26,7 @@ def compare(
     resamples: Annotated[int, _COMPARISON] = 1000,
     seed: Annotated[int, _COMPARISON] = 0,
     confidence: Annotated[float, _COMPARISON] = 0.95,
-    threshold: Annotated[float | None, OUTPUT] = None,
+    threshold: Annotated[str | None, _COMPARISON] = None,
     max_drop: Annotated[list[str] | None, OUTPUT] = None,
     rules: Rules = STANDARD_RULES,
     outputs: Outputs = PLAIN_OUTPUTS,
@@ -40,9 +40,10 @@ def compare(
         REFERENCES OLD NEW, and perhaps more models. The first model is the baseline. A model is its detections
         or a saved run. If all are saved runs, leave out REFERENCES.
     by
-        Also slice by these columns: label, size, or any of the images or references.
+        Also slice by these columns: label, size, or any of the images, classes or references.
     cluster
-        A column of the images, such as the video, whose images are resampled together.
+        A column of the images, such as the video, whose images are resampled together. By default, the videos that
+        the input shows, or runs of neighbours that err alike. With image, each is resampled alone.
     resamples
         How often to resample: 1000 by default.
     seed
@@ -50,10 +51,10 @@ def compare(
     confidence
         The level of the intervals and of the gate on slices: 0.95 by default.
     threshold
-        The score at which the report counts objects lost and gained. By default, each model's best for F1.
+        Also compare precision, recall and F1 at this score, or at those in a file of thresholds.
     max_drop
         Exit with status 1 if AP falls by more than this, overall or significantly in a slice: 0.01. For another
-        metric, AP50=0.02. May be repeated.
+        metric, AP50=0.02, recall=0.02 or recall/person=0.05. May be repeated.
     """
     from boxscore import comparison, load
     from boxscore.comparing import Bootstrap
@@ -66,27 +67,28 @@ def compare(
         raise InputError("Give REFERENCES OLD NEW, or two saved runs.")
     if references is None:
         _check_only_runs(models, rules, inputs)
-    if threshold is not None and not outputs.report:
-        raise InputError("--threshold is for the report. Give --report FILE too.")
+    deployed = threshold_of(threshold)
     Bootstrap(None, resamples, seed, confidence)
     outputs.check([*paths, *vars(inputs).values()])
     with progress() as step:
         step("Loading the saved runs")
         runs = {path: load(path) for path in models if is_saved_run(path)}
         protocol = rules.as_protocol() if references else runs[models[0]].protocol
-        limits = gate_limits(max_drop, protocol, "--max-drop")
+        limits = gate_limits(max_drop, protocol, "--max-drop", has_threshold=deployed is not None)
         if references:
             runs |= _evaluated(
                 references[0], [path for path in models if path not in runs], protocol, rules, inputs, step
             )
         step(f"Resampling {resamples:,} times")
         named = {name: runs[path] for name, path in zip(_names(models), models, strict=True)}
-        result = comparison.compare(named, split(by), split(cluster) or None, resamples, seed, confidence=confidence)
+        result = comparison.compare(
+            named, split(by), split(cluster) or None, resamples, seed, confidence=confidence, threshold=deployed
+        )
         printout = ComparisonPrintout(result, limits)
         text = printout.written(outputs.style)
         if outputs.report:
             step("Writing the report")
-            result.report(outputs.report, pictures=outputs.picture_folder(inputs.images), threshold=threshold)
+            result.report(outputs.report, pictures=outputs.picture_folder(inputs.images))
     return Outcome(text, printout.failures())
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
-from boxscore.cli.options import gate_limits, split
+from boxscore.cli.options import gate_limits, split, threshold_of
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, progress
 
@@ -20,7 +20,7 @@ def evaluate(
     /,
     *,
     rules: Rules = STANDARD_RULES,
-    threshold: Annotated[float | None, OUTPUT] = None,
+    threshold: Annotated[str | None, OUTPUT] = None,
     by: Annotated[list[str] | None, OUTPUT] = None,
     fail_under: Annotated[list[str] | None, OUTPUT] = None,
     save: Annotated[Path | None, OUTPUT] = None,
@@ -38,11 +38,12 @@ def evaluate(
     detections
         The predicted boxes, likewise.
     threshold
-        Also count TP, FP and FN at this score, at IoU 0.5 or else the lowest --iou.
+        Also count TP, FP and FN at this score, at IoU 0.5 or else the lowest --iou. A file of thresholds will do too.
     by
-        Also slice by these columns: label, size, or any of the images or references.
+        Also slice by these columns: label, size, or any of the images, classes or references.
     fail_under
-        Exit with status 1 if a metric of the summary is lower, or undefined: AP=0.4. May be repeated.
+        Exit with status 1 if a metric of the summary is lower, or undefined: AP=0.4. May be repeated. With
+        --threshold, also precision, recall and f1. For one class, recall/person=0.8.
     save
         Write the run to this folder as Parquet. A run that goes by parts resumes from there.
     part_size
@@ -54,7 +55,8 @@ def evaluate(
     from boxscore.printout import EvaluationPrintout
 
     protocol = rules.as_protocol()
-    floors = gate_limits(fail_under, protocol, "--fail-under")
+    deployed = threshold_of(threshold)
+    floors = gate_limits(fail_under, protocol, "--fail-under", has_threshold=deployed is not None)
     outputs.check([references, detections, save, *vars(inputs).values()])
     with progress() as step, connected(scheduler) if scheduler else nullcontext() as client:
         evaluation = inputs.evaluate(
@@ -68,10 +70,10 @@ def evaluate(
             client=client,
         )
         step("Computing the metrics")
-        printout = EvaluationPrintout(evaluation, threshold, protocol.counting_limit, split(by), floors)
+        printout = EvaluationPrintout(evaluation, deployed, protocol.counting_limit, split(by), floors)
         text = printout.written(outputs.style)
         if outputs.report:
             step("Writing the report")
             pictures = outputs.picture_folder(inputs.images)
-            evaluation.report(outputs.report, pictures=pictures, threshold=threshold, by=split(by) or None)
+            evaluation.report(outputs.report, pictures=pictures, threshold=deployed, by=split(by) or None)
     return Outcome(text, printout.failures())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
-from boxscore.cli.options import numbers
+from boxscore.cli.options import class_map_of, numbers
 from boxscore.cli.terminal import Step
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ class Inputs:
         A table of images with sizes or metadata, or a folder of pictures.
     classes
         The name of each class id: a names file, a data.yaml or a table.
+    class_map
+        Rename, merge or drop classes on both sides: couch=sofa,tv= or a YAML or JSON file.
     image_labels
         The classes verified in each image, for Open Images.
     hierarchy
@@ -106,6 +108,7 @@ class Inputs:
 
     images: Path | None = None
     classes: Path | None = None
+    class_map: list[str] | None = None
     image_labels: Path | None = None
     hierarchy: Path | None = None
     subset: bool = False
@@ -138,7 +141,8 @@ class Inputs:
     ) -> "Evaluation":
         from boxscore import api
 
-        return api.evaluate(truth, path, protocol=protocol, progress=step, **asdict(self), **more)
+        options: dict[str, Any] = asdict(self) | {"class_map": class_map_of(self.class_map)}
+        return api.evaluate(truth, path, protocol=protocol, progress=step, **options, **more)
 
 
 STANDARD_RULES, PLAIN_INPUTS = Rules(), Inputs()

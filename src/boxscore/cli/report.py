@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boxscore.cli.options import split
+from boxscore.cli.options import split, threshold_of
 from boxscore.cli.outputs import check_report
 from boxscore.cli.terminal import Outcome, progress
 
@@ -13,7 +13,7 @@ def report(
     /,
     *,
     pictures: Path | None = None,
-    threshold: float | None = None,
+    threshold: str | None = None,
     by: list[str] | None = None,
 ) -> Outcome:
     """Write the HTML report of a saved run.
@@ -27,9 +27,9 @@ def report(
     pictures
         The folder of pictures to show.
     threshold
-        The score at which to count and show outcomes.
+        The score at which to count and show outcomes, or a file of thresholds.
     by
-        Slice by these columns: label, size, or any of the images or references.
+        Slice by these columns: label, size, or any of the images, classes or references.
     """
     from boxscore import load
     from boxscore.display import printable
@@ -37,5 +37,5 @@ def report(
     check_report(file, pictures, folder.glob("*.parquet"))
     with progress() as step:
         step("Writing the report")
-        load(folder).report(file, pictures=pictures, threshold=threshold, by=split(by) or None)
+        load(folder).report(file, pictures=pictures, threshold=threshold_of(threshold), by=split(by) or None)
     return Outcome(printable(f"Wrote {file}"))

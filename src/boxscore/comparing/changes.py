@@ -1,78 +1,97 @@
-"""The references that a model loses or gains against the baseline."""
+"""What a model loses or gains against the baseline: references that it finds, and false positives."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from boxscore.comparing.models import Model, Models
-from boxscore.errors import InputError, listing
+from boxscore.arrays import Flags, Integers, flagged
+from boxscore.comparing.models import EachThreshold, Model, Models
 from boxscore.matching import Scope
+from boxscore.matching.nearby import one_to_one, pairs_between
 from boxscore.metrics.thresholds import Threshold, Thresholds
-from boxscore.tables.ids import UNKNOWN, pick, spelled
+from boxscore.tables.ids import UNKNOWN, pick
 
-EachThreshold = Threshold | Mapping[str, Threshold] | Sequence[Threshold]
+CHANGES = ("lost", "gained", "new_fp", "cured_fp")
+_CORNERS = ("x1", "y1", "x2", "y2")
+_SAME_MISTAKE = 0.5  # The IoU from which two models' false positives are one.
+
+
+class _Outcomes(NamedTuple):
+    """One model's, at its threshold."""
+
+    # By reference, in the baseline's order:
+    score: pl.Series  # That of the detection that matches it at any threshold.
+    found: Flags
+    # By detection:
+    fp: Flags
 
 
 def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFrame:
-    """One row a model and changed reference, in the order of the models and of the baseline's references."""
-    dataset = models.baseline.dataset
-    finds = [
-        _finds(model, own, iou)[models.reference_rows[model.name]]
-        for model, own in zip(
-            models.all, each_threshold([model.name for model in models.all], models.labels, threshold), strict=True
-        )
-    ]
-    before = finds[0].select(was_found="found", baseline_score="score", row=dataset.references["row"])
-    rows = pl.concat(
-        before.hstack(after)
-        .with_row_index("place")
-        .filter(pl.col("found") != pl.col("was_found"))
-        .sort("row", "place")
-        .with_columns(model=pl.lit(model.name))
-        for model, after in zip(models.all, finds, strict=True)
+    """By model: the references in the baseline's order, then the new false positives, and then the cured ones."""
+    baseline, limit = models.baseline, models.baseline.matcher.protocol.limit_near(iou)
+    before, *others = (
+        _outcomes(model, own, limit, models.reference_rows[model.name])
+        for model, own in zip(models.all, models.each_threshold(threshold), strict=True)
     )
-    boxes = dataset.references[rows["place"]]
+    tables = [_of_references(baseline, baseline, before, before)]  # Without rows, it gives the columns.
+    for model, after in zip(models.others, others, strict=True):
+        sides = [(each.placed(each.dataset.detections), own.fp) for each, own in ((model, after), (baseline, before))]
+        near = pairs_between(baseline.matcher, sides[0], sides[1], _SAME_MISTAKE, any_class=False, images=models.images)
+        lasting = one_to_one(near, model.dataset.detections["score"])
+        new, cured = after.fp & ~flagged(lasting.detection, len(after.fp)), before.fp.copy()
+        cured[lasting.reference] = False
+        tables += [
+            _of_references(baseline, model, before, after),
+            _of_detections(model, new, model.name, "new_fp", "score"),
+            _of_detections(baseline, cured, model.name, "cured_fp", "baseline_score"),
+        ]
+    table = pl.concat(tables, how="diagonal_relaxed")
     columns = {
-        "model": rows["model"],
-        "change": pl.Series(["lost", "gained"]).gather(rows["found"].cast(pl.UInt32)),
-        "image": dataset.images["image"].gather(boxes["image_index"]),
-        "label": dataset.classes["label"].gather(boxes["class_index"]),
-        "reference": boxes["row"],
-        **{name: boxes[name] for name in ("x1", "y1", "x2", "y2")},
-        **{name: rows[name] for name in ("baseline_score", "score")},
+        "model": table["model"],
+        "change": table["change"],
+        "image": models.images.gather(table["image_index"]),
+        "label": models.labels.gather(table["class_index"]),
+        **{name: table[name] for name in ("reference", *_CORNERS, "baseline_score", "score", "detection")},
     }
-    for column in dataset.reference_columns[rows["place"]] if dataset.reference_columns.width else ():
+    for column in baseline.dataset.reference_columns:
         name = "reference_id" if column.name == "id" else column.name
         while name in columns:
             name = f"reference_{name}"
-        columns[name] = column
+        columns[name] = pick(column, table["place"].fill_null(UNKNOWN).to_numpy())
     return pl.LazyFrame(columns)
 
 
-def _finds(model: Model, threshold: Threshold, iou: float) -> pl.DataFrame:
-    """By reference: the `score` of the detection that matches it at any threshold, and whether it is `found`."""
-    dataset, limit = model.dataset, model.matcher.protocol.limit_near(iou)
-    hits = model.matcher.judged(Scope(), limit).hits
-    finder = np.full(len(dataset.references), UNKNOWN)
-    finder[hits.reference] = hits.detection
-    accepted = pl.Series("found", Thresholds(threshold, model.slicing(None)).accept(model.matcher))
-    score = pick(dataset.detections["score"], finder).cast(pl.Float64)
-    return pl.DataFrame([score, pick(accepted, finder).fill_null(False)])
+def _outcomes(model: Model, threshold: Threshold, limit: float, rows: Integers) -> _Outcomes:
+    judged, accepted = (
+        model.matcher.judged(Scope(), limit),
+        Thresholds(threshold, model.slicing(None)).accept(model.matcher),
+    )
+    finder = np.full(len(model.dataset.references), UNKNOWN)
+    finder[judged.hits.reference] = judged.hits.detection
+    score = pick(model.dataset.detections["score"], finder.take(rows)).cast(pl.Float64)
+    return _Outcomes(score, judged.found(accepted).take(rows), judged.fp & accepted)
 
 
-def each_threshold(names: Sequence[str], labels: pl.Series, threshold: Any) -> Sequence[Threshold]:
-    if isinstance(threshold, Sequence) and not isinstance(threshold, str):
-        if len(threshold) != len(names):
-            raise InputError(f"A list of thresholds needs one for each of {listing(names)}, not {len(threshold)}.")
-        return threshold
-    if not isinstance(threshold, Mapping) or not (named := set(threshold) & set(names)):
-        return [threshold] * len(names)
-    if named <= set(spelled(labels)):
-        if set(threshold) == set(names):
-            raise InputError(f"{listing(names)} are both models and classes. Give a list of thresholds, one a model.")
-        return [threshold] * len(names)
-    if set(threshold) != set(names):
-        raise InputError(f"Thresholds by model need exactly the keys {listing(names)}, not {listing(threshold)}.")
-    return [threshold[name] for name in names]
+def _of_references(baseline: Model, model: Model, before: _Outcomes, after: _Outcomes) -> pl.DataFrame:
+    return (
+        baseline.placed(baseline.dataset.references)
+        .with_row_index("place")
+        .select(
+            *("place", "image_index", "class_index", *_CORNERS),
+            model=pl.lit(model.name),
+            change=pl.Series(CHANGES).gather(after.found.astype(np.uint32)),
+            reference="row",
+            detection=pl.lit(None, pl.UInt32),
+            baseline_score=before.score,
+            score=after.score,
+        )
+        .filter(before.found != after.found)
+        .sort("reference", "place")
+    )
+
+
+def _of_detections(owner: Model, chosen: Flags, model: str, change: str, score: str) -> pl.DataFrame:
+    boxes = owner.placed(owner.dataset.detections.filter(chosen)).sort("row")
+    named = {"model": pl.lit(model), "change": pl.lit(change), score: pl.col("score").cast(pl.Float64)}
+    return boxes.select("image_index", "class_index", *_CORNERS, detection="row", **named)

@@ -35,23 +35,33 @@ class Curves:
         edges[1:-3:2] = edges[2:-2:2] - self._hits
         self._runs = tally(edges, cluster, weights.clusters, np.uint16)
 
-    def average_precision(self, curves: Integers, references: Floats) -> Floats:
-        """One row a curve, one column a resample. `references` has that shape too, and no zeros."""
+    def average_precision(self, curves: Integers, references: Floats, share: Floats | None = None) -> Floats:
+        """One row a curve, one column a resample. `references` has that shape too, and no zeros.
+
+        So has `share`, which is what a false positive weighs in a slice of the references.
+        """
         first, end = (np.searchsorted(self._curve, curves, side=side) for side in ("left", "right"))
         if not averaging.has_tail(self._interpolation):  # False positives after the last hit change nothing.
             after_hit = np.r_[0, np.flatnonzero(self._hits) + 1]
             end = np.maximum(first, after_hit.take(after_hit.searchsorted(end, side="right") - 1))
         longest = np.argsort(first - end, kind="stable")
         area = np.empty(references.shape)
-        area[longest] = self._walk(end.take(longest), (end - first).take(longest), references[longest])
+        area[longest] = self._walk(
+            end.take(longest),
+            (end - first).take(longest),
+            references[longest],
+            None if share is None else share[longest],
+        )
         return area / averaging.whole_axis(self._interpolation)
 
-    def _walk(self, end: Integers, length: Integers, references: Floats) -> Floats:
+    def _walk(self, end: Integers, length: Integers, references: Floats, share: Floats | None) -> Floats:
         """The curves come longest first, so those with steps left are always the first few."""
         so_far = self._totals(end, length)
         envelope, area = np.zeros(references.shape), np.zeros(references.shape)
         if averaging.has_tail(self._interpolation):
-            area += averaging.tail(_precision(so_far[0], so_far[1]), so_far[1] / references)
+            area += averaging.tail(
+                _precision(so_far[0] if share is None else so_far[0] * share, so_far[1]), so_far[1] / references
+            )
         done = 0
         while left := np.count_nonzero(length > done):
             count = min(1 + TILE // references[:left].size, int(length[left * 3 // 4]) - done)
@@ -68,7 +78,7 @@ class Curves:
 
             highest = np.empty((count + 1, *true.shape[1:]))
             highest[0] = envelope[:left]
-            _precision(false, true, out=highest[1:])
+            _precision(false if share is None else false * share[:left], true, out=highest[1:])
             for later, own in pairwise(highest):
                 np.maximum(later, own, out=own)
             # Each rise of the envelope lifts all of the recall axis that its step has reached.

@@ -1,17 +1,20 @@
 """The table of a comparison: each model's figures and differences, with their intervals."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from boxscore.analysis.clusters import FEWEST_CLUSTERS
 from boxscore.arrays import Floats, Integers, table_of
 from boxscore.comparing.figures import Figures
-from boxscore.comparing.inference import FEWEST_CLUSTERS, Inference
+from boxscore.comparing.inference import Inference
 from boxscore.comparing.models import Models
+from boxscore.comparing.rates import Rates
 from boxscore.comparing.resampling import Bootstrap, spreads
-from boxscore.protocols import Metric
+from boxscore.metrics.thresholds import Threshold
+from boxscore.protocols import RATES_AT_THRESHOLD, Metric
 from boxscore.tables.groups import By, by_names, columns_of, group_numbers, refuse_clash
 from boxscore.tables.ids import positions
 
@@ -21,28 +24,30 @@ if TYPE_CHECKING:
 FIGURES = ("value", "difference", "low", "high", "p_value", "value_low", "value_high")
 
 
-def differences(models: Models, bootstrap: Bootstrap, by: By, metrics: Sequence[Metric]) -> pl.DataFrame:
+class Deployed(NamedTuple):
+    """Where precision, recall and F1 are counted."""
+
+    thresholds: Sequence[Threshold]  # By model.
+    iou: float
+
+
+def differences(
+    models: Models, bootstrap: Bootstrap, by: By, metrics: Sequence[Metric], deployed: Deployed | None
+) -> pl.DataFrame:
     """One row a slice, model and metric, in that order."""
-    names = by_names(by)
-    refuse_clash(names, ["model", "metric", *FIGURES])
-    keys, columns = _estimates(models, bootstrap, names, metrics)
+    refuse_clash(by_names(by), ["model", "metric", *FIGURES])
+    keys, columns = _estimates(models, bootstrap, by, metrics, deployed)
     return _long(keys, {"model": [model.name for model in models.all], "metric": _names(metrics)}, columns)
 
 
 def intervals(
-    evaluation: "Evaluation",
-    by: By = None,
-    cluster: By = None,
-    resamples: int = 1000,
-    seed: int = 0,
-    confidence: float = 0.95,
+    evaluation: "Evaluation", by: By, bootstrap: Bootstrap, threshold: Threshold | None, iou: float
 ) -> pl.LazyFrame:
     """One row a slice and metric: `metric`, `value`, and `low` and `high`, which bound the value."""
-    names, models = by_names(by), Models({"model": evaluation})
-    refuse_clash(names, ["metric", "value", "low", "high"])
-    keys, columns = _estimates(
-        models, Bootstrap(cluster, resamples, seed, confidence), names, metrics := evaluation.protocol.metrics
-    )
+    refuse_clash(by_names(by), ["metric", "value", "low", "high"])
+    deployed = None if threshold is None else Deployed([threshold], iou)
+    metrics = [*evaluation.protocol.metrics, *(RATES_AT_THRESHOLD if deployed else ())]
+    keys, columns = _estimates(Models({"model": evaluation}), bootstrap, by, metrics, deployed)
     own = {"value": columns["value"], "low": columns["value_low"], "high": columns["value_high"]}
     return _long(keys, {"metric": _names(metrics)}, own).lazy()
 
@@ -52,23 +57,31 @@ def _names(metrics: Sequence[Metric]) -> list[str]:
 
 
 def _estimates(
-    models: Models, bootstrap: Bootstrap, by: list[str], metrics: Sequence[Metric]
+    models: Models, bootstrap: Bootstrap, by: By, metrics: Sequence[Metric], deployed: Deployed | None
 ) -> tuple[pl.DataFrame, dict[str, Floats]]:
     """Return the slices, and each of `FIGURES` by model, slice and metric, with NaN where it is undefined."""
-    for name in by:
-        models.check_column(name)
-    cluster = bootstrap.clusters(models)
-    summaries = [model.evaluation.summary(by).collect() for model in models.all]
-    keys, slices = _shared_slices(models, [columns_of(table, by) for table in summaries])
+    models.check_columns(by)
+    names, slicings = by_names(by), [model.slicing(by) for model in models.all]
+    cluster, summaries, figures = bootstrap.clusters(models, by).numbers, [], []
+    for place, (model, slicing) in enumerate(zip(models.all, slicings, strict=True)):
+        summary, of_images, rates = model.evaluation.summary(by).collect(), cluster.take(model.image_place), None
+        if deployed and any(metric.kind == "rate" for metric in metrics):
+            threshold, limit = deployed.thresholds[place], model.matcher.protocol.limit_near(deployed.iou)
+            counts = model.evaluation.counts(threshold, limit, by).collect()
+            summary = summary.hstack([counts[metric.name] for metric in RATES_AT_THRESHOLD])
+            rates = Rates(model.matcher, slicing, of_images, threshold, limit)
+        summaries.append(summary)
+        figures.append(Figures(model.matcher, slicing, of_images, metrics, rates))
+    keys, slices = _shared_slices(models, [columns_of(table, names) for table in summaries], slicings[0].by_size)
     value = np.full((len(summaries), len(keys), len(metrics)), np.nan)
     for own, places, table in zip(value, slices, summaries, strict=True):
         own[places] = table[:, _names(metrics)].to_numpy()
 
-    figures = [
-        Figures(model.matcher, model.slicing(by), cluster.take(model.image_place), metrics) for model in models.all
-    ]
     clusters = np.zeros(value.shape[1:])
     clusters[slices[0]] = figures[0].evidence().round(9)
+    if "precision" in _names(metrics):  # It rests on the detections too, of which another model may accept fewer.
+        for other, places in zip(figures[1:], slices[1:], strict=True):
+            clusters[places] = np.minimum(clusters[places], other.evidence().round(9))
     wanted = np.flatnonzero((clusters >= FEWEST_CLUSTERS).any(axis=1))  # With references, so every model has them.
     rows = [np.argsort(places).take(np.sort(places).searchsorted(wanted)) for places in slices]
     alone, together = spreads(bootstrap, figures, rows, value[:, wanted], _boxes(models, cluster))
@@ -96,12 +109,12 @@ def _boxes(models: Models, cluster: Integers) -> Integers:
     return most
 
 
-def _shared_slices(models: Models, keys: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Integers]]:
+def _shared_slices(models: Models, keys: Sequence[pl.DataFrame], by_size: bool) -> tuple[pl.DataFrame, list[Integers]]:
     """Return the slices of all models in the order of `by`, and where each model's own stand among them."""
     if not keys[0].width:
         return pl.DataFrame(height=1), [np.zeros(1, dtype=np.intp)] * len(keys)
     lists = {"label": models.labels, "image": models.images}
-    if "size" in keys[0].columns:
+    if by_size:
         lists["size"] = pl.Series(list(models.baseline.matcher.protocol.sizes))
 
     def ranked(column: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxscore.arrays import Flags, Floats, Integers, inverse, run_starts, sort_rows
 from boxscore.comparing.curves import TILE, Curves
+from boxscore.comparing.rates import Rates
 from boxscore.comparing.weights import Weights, tally
 from boxscore.matching import Matcher, Scope
 from boxscore.matching.verdicts import curve_groups
@@ -26,10 +27,20 @@ class _Counted(NamedTuple):
 
 
 class Figures:
-    """The rows are those of `summary(by)`, in its order. `cluster` is by image."""
+    """The rows are those of `summary(by)`, in its order. `cluster` is by image.
 
-    def __init__(self, matcher: Matcher, slicing: Slicing, cluster: Integers, metrics: Sequence[Metric]) -> None:
-        self._metrics = metrics
+    `rates` serves the metrics that need a threshold.
+    """
+
+    def __init__(
+        self,
+        matcher: Matcher,
+        slicing: Slicing,
+        cluster: Integers,
+        metrics: Sequence[Metric],
+        rates: Rates | None = None,
+    ) -> None:
+        self._metrics, self._rates = metrics, rates
         self._matcher, self._slicing, self._cluster = matcher, slicing, cluster.astype(np.int32)
         self._classes = max(len(matcher.dataset.classes), 1)
         self._rows = len(slicing.table)
@@ -63,10 +74,18 @@ class Figures:
                     rows, members = self._members(metric, counted.curves, counted.row)
                     by_row = members @ shares
                     found[rows, column] = by_row.sum(axis=1) ** 2 / (by_row * by_row).sum(axis=1)
+        for column, metric in enumerate(self._metrics):
+            if self._rates and metric.kind == "rate":
+                found[:, column] = self._rates.evidence(metric.name)
         return found
 
     def fill(self, out: Floats, wanted: Integers, size: str | None, weights: Weights) -> None:
         """Write one size range's metrics into `out`, by wanted row, metric and resample. NaN is undefined."""
+        if self._rates and size is None:
+            rates = self._rates.resampled(wanted, weights)
+            for column, metric in enumerate(self._metrics):
+                if metric.kind == "rate":
+                    out[:, column] = rates[metric.name]
         slot = np.full(self._rows, -1)
         slot[wanted] = np.arange(len(wanted))
         metrics = self._metrics_of(size)
@@ -86,10 +105,11 @@ class Figures:
         """For a few curves at a time, at each IoU limit of each metric: their figures, and which are defined."""
         matcher, protocol = self._matcher, self._matcher.protocol
         batches = min(np.count_nonzero(needed), 1 + np.count_nonzero(needed) * weights.resamples // (2 * TILE))
-        if not batches:
+        if not batches or not metrics:
             return
         by_cluster = weights.members(counted.edges, counted.cluster)
         by_cluster.sum_duplicates()
+        of_whole = self._whole_references(counted, weights) if counted.scope.values else None
         liable = matcher.liable(counted.scope).take(self._detection)
         readers: dict[float, list[int]] = {}
         for place, metric in enumerate(metrics):
@@ -107,11 +127,20 @@ class Figures:
             for some in np.array_split(np.flatnonzero(needed), batches):
                 ids, references = counted.curves.take(some), by_cluster[some] @ weights.wide
                 present, references = references > 0, np.maximum(references, 1, dtype=np.float64)
-                ap = curves.average_precision(ids, references)
+                share = None if of_whole is None else references / np.maximum(of_whole[some] @ weights.wide, 1)
+                ap = curves.average_precision(ids, references, share)
                 for place in places:
                     metric = metrics[place]
                     figure = ap if metric.kind == "AP" else self._found(hits, metric.cap, ids, weights) / references
                     yield place, some, figure, present
+
+    def _whole_references(self, counted: _Counted, weights: Weights) -> Any:
+        """By curve of a slice of the references, and by cluster: the references of all such slices together."""
+        boxes = self._matcher.dataset.references.filter(self._matcher.counted(counted.scope.whole))
+        image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
+        order, curve = sort_rows(self._curve_of(image, label))
+        curves, edges = _runs(curve)
+        return weights.members(edges, self._cluster.take(image.take(order)))[curves.searchsorted(counted.curves)]
 
     def _found(self, hits: Integers, cap: int | None, curves: Integers, weights: Weights) -> Floats:
         """What the hits within a cap weigh, by curve and resample."""
@@ -123,7 +152,11 @@ class Figures:
         return found
 
     def _metrics_of(self, size: str | None) -> dict[int, Metric]:
-        return {column: metric for column, metric in enumerate(self._metrics) if metric.size == size}
+        return {
+            column: metric
+            for column, metric in enumerate(self._metrics)
+            if metric.size == size and metric.kind != "rate"
+        }
 
     def _members(self, metric: Metric, curves: Integers, row: Integers) -> tuple[Integers, Any]:
         """The rows in which a metric has curves, and a matrix that adds up the curves of each."""
@@ -131,12 +164,15 @@ class Figures:
         if metric.frequency:
             own = class_frequencies(self._matcher.dataset.classes).eq_missing(metric.frequency).to_numpy()
             included = included[own.take(curves % self._classes)]
+        included = included.take(np.argsort(row.take(included), kind="stable"))  # A slice's classes may lie apart.
         rows, edges = _runs(row.take(included))
         return rows, tally(edges, included, len(curves))
 
     def _counted(self, size: str | None) -> Iterator[_Counted]:
         references = self._matcher.dataset.references.select("image_index", "class_index")
         for place, scope in enumerate(self._slicing.scopes):
+            if size and scope.sizes - {size}:  # A slice of one size has no figures for another.
+                continue
             boxes = references.filter(self._matcher.counted(scope.within(size)))
             image, label = (column.to_numpy() for column in boxes)
             order, curve = sort_rows(self._curve_of(image, label))

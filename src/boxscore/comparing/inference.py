@@ -6,9 +6,9 @@ under its envelope, and a thousand resamples cannot give a p-value that survives
 
 import numpy as np
 
+from boxscore.analysis.clusters import FEWEST_CLUSTERS
 from boxscore.arrays import Floats
 
-FEWEST_CLUSTERS = 5
 _STILL = 1e-9  # A standard error below this is rounding.
 # With its repeats, a resample is worth half as many images. If a bias falls with the root of their number, the
 # resamples show only this share of it.

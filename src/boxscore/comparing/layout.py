@@ -5,6 +5,8 @@ import polars as pl
 from boxscore.display import Section
 from boxscore.tables.groups import columns_of
 
+_WORTH_NAMING = 0.002
+
 
 def sections(summary: pl.DataFrame, by: list[str], models: list[str]) -> list[Section]:
     """A table for each model against the baseline. A model that is alone shows its own intervals."""
@@ -19,6 +21,32 @@ def sections(summary: pl.DataFrame, by: list[str], models: list[str]) -> list[Se
         table = _beside(keys, baseline=baseline["value"], value=own["value"], **gains, p_value=p_values(own["p_value"]))
         found.append(Section(f"{name} against {models[0]}{slices}", table, keys.width))
     return found
+
+
+def why_ap_moved(impact: pl.DataFrame, iou: float) -> list[Section]:
+    """For each model but the baseline, what each type of error costs, and in a sentence the one that changed most."""
+    baseline, *others = impact.partition_by("model")
+    found = []
+    for own in others:
+        counts = {"baseline_count": baseline["count"], "count": own["count"]}
+        table = own.select(
+            "error", **counts, baseline_gain=baseline["gain"], gain="gain", difference=signed(own["difference"])
+        )
+        title = f"Why AP moved for {own['model'][0]}: the mAP at IoU {iou:g} that fixing each type of error would gain"
+        found.append(Section(title, table, 1, list(filter(None, [main_cause(own, baseline)]))))
+    return found
+
+
+def main_cause(own: pl.DataFrame, baseline: pl.DataFrame) -> str | None:
+    """From two models' rows of a comparison's `error_impact`."""
+    place = own["difference"].abs().arg_max()
+    if place is None or abs(change := own["difference"][place]) < _WORTH_NAMING:
+        return None
+    counts = f"{own['count'][place]:,} against {baseline['count'][place]:,}"
+    return (
+        f"The largest change is in {own['error'][place]} errors ({counts}), "
+        f"which cost {abs(change):.3f} {'more' if change > 0 else 'less'}."
+    )
 
 
 def signed(differences: pl.Series) -> pl.Series:

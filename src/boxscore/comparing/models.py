@@ -1,8 +1,8 @@
 """Check that evaluations can be compared, and find each one's images and references in the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,15 @@ from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
 from boxscore.matching.scopes import comparable
 from boxscore.metrics.slices import Slicing
+from boxscore.metrics.thresholds import Threshold
 from boxscore.tables import Dataset
-from boxscore.tables.groups import By
+from boxscore.tables.groups import By, by_entries
 from boxscore.tables.ids import UNKNOWN, positions, spelled, union
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
 
+EachThreshold = Threshold | Mapping[str, Threshold] | Sequence[Threshold]
 _FACTS = ("x1", "y1", "x2", "y2", "area", "crowd", "ignore")
 _ROUNDING = 1e-6  # The same box may have come through float32, or through another format's arithmetic.
 
@@ -26,13 +28,14 @@ class Model:
     """One evaluation, placed among the others."""
 
     def __init__(self, name: str, evaluation: "Evaluation", images: pl.Series, labels: pl.Series) -> None:
-        self.name, self.evaluation, self.matcher = name, evaluation, evaluation._run.whole()
+        self.name, self.evaluation, self.run = name, evaluation, evaluation._run
+        self.matcher = self.run.whole()
         self.dataset = self.matcher.dataset
         self.image_place = positions(self.dataset.images["image"], images)
         self.class_place = positions(self.dataset.classes["label"], labels)
 
     def slicing(self, by: By) -> Slicing:
-        return Slicing.of(self.evaluation._run, by)
+        return Slicing.of(self.run, by)
 
     def placed(self, table: pl.DataFrame) -> pl.DataFrame:
         """Swap a table's `image_index` and `class_index` for places in the lists that all models share."""
@@ -72,9 +75,33 @@ class Models:
             _check_references(self.baseline, model, rows)
             _check_verification(self.baseline, model)
 
+    def each_threshold(self, threshold: Any) -> Sequence[Threshold]:
+        """From one threshold for all models, or one for each by name or in a list."""
+        names = [model.name for model in self.all]
+        if isinstance(threshold, Sequence) and not isinstance(threshold, str):
+            if len(threshold) != len(names):
+                raise InputError(f"A list of thresholds needs one for each of {listing(names)}, not {len(threshold)}.")
+            return threshold
+        if not isinstance(threshold, Mapping) or not (named := set(threshold) & set(names)):
+            return [threshold] * len(names)
+        if named <= set(spelled(self.labels)):
+            if set(threshold) == set(names):
+                raise InputError(
+                    f"{listing(names)} are both models and classes. Give a list of thresholds, one a model."
+                )
+            return [threshold] * len(names)
+        if set(threshold) != set(names):
+            raise InputError(f"Thresholds by model need exactly the keys {listing(names)}, not {listing(threshold)}.")
+        return [threshold[name] for name in names]
+
+    def check_columns(self, by: By) -> None:
+        for entry in by_entries(by):
+            for name in [entry] if isinstance(entry, str) else entry.meta.root_names():
+                self.check_column(name)
+
     def check_column(self, name: str) -> None:
         """Refuse to slice or cluster by a column on which the evaluations disagree."""
-        for model in self.others if name != "image" else []:
+        for model in self.others if name not in ("image", "label") else []:
             ours, theirs = _column(self.baseline, name), _column(model, name)
             if len(ours) != len(theirs) or not all(map(pl.Series.equals, ours, theirs)):
                 lacking = [each.name for each, column in ((self.baseline, ours), (model, theirs)) if not column]
@@ -161,7 +188,7 @@ def _frequencies(model: Model) -> dict[int, object]:
 
 
 def _column(model: Model, name: str) -> list[pl.Series]:
-    """A column of the images or the references, in a form that does not depend on the model's lists and order."""
+    """A column of the images, references or classes, in a form that does not depend on the model's lists and order."""
     dataset, found = model.dataset, []
     if name in dataset.images.columns:
         values = comparable(dataset.images[name].alias("value"))
@@ -170,4 +197,7 @@ def _column(model: Model, name: str) -> list[pl.Series]:
     if name in dataset.reference_columns.columns:
         values = comparable(dataset.reference_columns[name].alias("value"))
         found.append(values.gather(model.reference_order(values)))
+    if not found and name in dataset.classes.columns:
+        table = pl.DataFrame({"place": model.class_place, "value": comparable(dataset.classes[name])})
+        found += table.drop_nulls().sort("place").get_columns()
     return found

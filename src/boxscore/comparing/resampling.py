@@ -7,12 +7,13 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from boxscore.analysis.clusters import Clusters, find_clusters
 from boxscore.arrays import Floats, Integers, table_of, together
 from boxscore.comparing.figures import Figures
 from boxscore.comparing.models import Models
 from boxscore.comparing.weights import Weights
 from boxscore.errors import InputError
-from boxscore.tables.groups import By, by_names, image_clusters
+from boxscore.tables.groups import By, Names, column_names, image_clusters
 from boxscore.tables.ids import UNKNOWN, pick
 
 FEWEST_RESAMPLES = 10
@@ -23,7 +24,7 @@ _NUMBERS_AT_ONCE = 2**25
 class Bootstrap:
     """What is drawn and how often, and how wide the intervals are."""
 
-    cluster: By
+    cluster: Names
     resamples: int
     seed: int
     confidence: float
@@ -36,18 +37,25 @@ class Bootstrap:
         if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
             raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {self.confidence!r}.")
 
-    def clusters(self, models: Models) -> Integers:
-        """Number the cluster of each image in the list that the models share."""
-        images, names = models.baseline.dataset.images, by_names(self.cluster)
-        if not names or "image" in names:
-            return np.arange(len(models.images))
-        # An image that only another model's detections name has no values.
-        rows = np.full(len(models.images), UNKNOWN)
-        rows[models.baseline.image_place] = np.arange(len(images))
-        numbers = image_clusters(table_of([pick(column, rows) for column in images]), names)
-        for name in names:
-            models.check_column(name)
-        return numbers.astype(np.intp)
+    def clusters(self, models: Models, by: By = None) -> Clusters:
+        """The cluster of each image in the list that the models share."""
+        names = column_names(self.cluster, "cluster")
+        if self.cluster is not None and (not names or "image" in names):
+            return Clusters(np.arange(len(models.images)))
+        if names:  # An image that only another model's detections name has no values, and is refused.
+            rows = np.full(len(models.images), UNKNOWN)
+            rows[models.baseline.image_place] = np.arange(len(models.baseline.image_place))
+            numbers = image_clusters(table_of(pick(column, rows) for column in models.baseline.dataset.images), names)
+            models.check_columns(names)
+            return Clusters(numbers.astype(np.intp), tuple(names))
+        # The baseline alone decides, so that a stretch of new errors cannot excuse itself by widening the intervals.
+        clusters = find_clusters((model := models.baseline).slicing(by), None)
+        if clusters.unit == "image":
+            return Clusters(np.arange(len(models.images)))
+        numbers = np.full(len(models.images), -1)
+        numbers[model.image_place] = clusters.numbers
+        numbers[numbers < 0] = clusters.count + np.arange(len(numbers) - len(model.image_place))
+        return clusters._replace(numbers=numbers)
 
     def draws(self, clusters: int, at_once: int) -> Iterator[Integers]:
         """Blocks of weights: how often each cluster (a row) is drawn in each resample (a column)."""

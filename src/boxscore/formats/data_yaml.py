@@ -22,7 +22,7 @@ def load_yaml(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
-        raise InputError(f"{path} is not a data.yaml: it has no 'names'.")
+        raise InputError(f"{path} is not a data.yaml or a class map: it holds no mapping, such as 'names'.")
     return settings
 
 

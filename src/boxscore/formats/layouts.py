@@ -4,13 +4,16 @@ import dataclasses
 
 import polars as pl
 
-from boxscore.formats.columns import SPELLINGS, find_column
-from boxscore.formats.source import ROW, Role, Source, no_boxes
+from boxscore.errors import InputError
+from boxscore.formats.columns import SPELLINGS, find_box, find_column
+from boxscore.formats.source import FORMAT, ROW, Role, Source, no_boxes
 
 
 def evened_out(source: Source, role: Role) -> Source:
     if ROW in source.boxes:
         source = dataclasses.replace(source, boxes=source.boxes.drop(ROW))
+    if FORMAT in source.boxes:
+        source = _as_it_was_read(source)
     table, origin = source.boxes, source.origin
     if not table.width:
         return dataclasses.replace(source, boxes=no_boxes(role))
@@ -18,3 +21,27 @@ def evened_out(source: Source, role: Role) -> Source:
         parts = [part for part in table[name].struct.unnest() if part.name not in table.columns]
         source = dataclasses.replace(source, boxes=table.drop(name).hstack(parts))
     return source
+
+
+def with_its_format(source: Source) -> Source:
+    """Write into the boxes what only their file's format says, so that they can go back in as a table."""
+    if source.format == "table" and source.units is None:
+        return source
+    about = f"{source.format},{source.box_format or ''},{source.units or ''}"
+    return dataclasses.replace(source, boxes=source.boxes.with_columns(pl.lit(about, pl.Enum([about])).alias(FORMAT)))
+
+
+def _as_it_was_read(source: Source) -> Source:
+    abouts, table = source.boxes[FORMAT].cast(pl.String).drop_nulls().unique(), source.boxes.drop(FORMAT)
+    if len(abouts) > 1:
+        raise InputError(f"{source.origin} mixes boxes from files of different formats. Write them all in one way.")
+    if abouts.is_empty() or abouts[0].count(",") != 2:
+        return dataclasses.replace(source, boxes=table)
+    file_format, box_format, units = (part or None for part in abouts[0].split(","))
+    # The user may have scaled the boxes since.
+    sizes = table.select(pl.selectors.by_name(find_box(table, source.origin)[0]) & pl.selectors.numeric())
+    if units == "normalised" and sizes.width and (sizes.max_horizontal() > 2).sum() > len(table) / 2:
+        return dataclasses.replace(source, boxes=table)
+    return dataclasses.replace(
+        source, boxes=table, format=file_format or "table", box_format=box_format, units=units, file_format="table"
+    )

@@ -11,6 +11,8 @@ Units = Literal["pixels", "normalised"]
 
 OURS = "@boxscore."  # Begins the name of each column of ours that stands among the user's, so that none clashes.
 FILE, LINE = OURS + "file", OURS + "line"  # Readers add these, so that a message can point at the line.
+# In boxes that are handed to a user: the format that they were read from, which says how they are written.
+FORMAT = OURS + "format"
 ROW = OURS + "row"  # The place in the input, where rows were left out.
 
 

@@ -94,19 +94,20 @@ class Matcher:
             for start in range(0, len(scopes), step):
                 self._match_word(offering, scopes[start : start + step], some_limits)
 
-    def overlaps(self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float) -> pl.DataFrame:
+    def overlaps(
+        self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float, images: pl.Series | None = None
+    ) -> pl.DataFrame:
         """The `overlapping_pairs` of some of the boxes, unless they are too many to hold."""
+        images = self.dataset.images["image"] if images is None else images
         most = SPARE_PAIRS + 4 * (len(references) + len(detections))
-        plan = overlapping_pairs(
-            references, detections, at_least, self.protocol.geometry, self.dataset.images["image"]
-        ).head(most + 1)
+        plan = overlapping_pairs(references, detections, at_least, self.protocol.geometry, images).head(most + 1)
         # Streaming stops at the limit. Where even all pairs are few, the other engine starts sooner.
         pairs = plan.collect(engine="in-memory" if len(references) * len(detections) < _FEW_PAIRS else "streaming")
         if len(pairs) > most:
             worst = detections["image_index"].gather(pairs["detection"].gather_every(100)).mode()[0]
             raise TooManyPairsError(
                 f"More than {most:,} pairs of boxes overlap, many of them in image "
-                f"{self.dataset.images['image'][worst]!r}. Remove its repeated boxes, or leave that image out."
+                f"{images[worst]!r}. Remove its repeated boxes, or leave that image out."
             )
         return pairs
 

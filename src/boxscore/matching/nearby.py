@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Flags, Floats, Integers
+from boxscore.matching.greedy import take_in_order
 from boxscore.matching.judged import Pairs
 from boxscore.matching.matcher import Matcher
 from boxscore.overlap.pairs import COLUMNS
@@ -34,8 +35,9 @@ def pairs_between(
     second: tuple[pl.DataFrame, Flags],
     at_least: float,
     any_class: bool,
+    images: pl.Series | None = None,
 ) -> Pairs:
-    """Like `nearby`, for any two tables of boxes: the first takes the detections' part."""
+    """Like `nearby`, for any two tables of boxes: the first takes the detections' part. `images` names theirs."""
     rows, sides = [], []
     for boxes, chosen in (first, second):
         columns = {name: boxes[name].to_numpy() for name in (*COLUMNS, "crowd") if name in boxes.columns}
@@ -46,13 +48,21 @@ def pairs_between(
         sides.append(pl.DataFrame(columns if own is None else {name: each.take(own) for name, each in columns.items()}))
     if "crowd" not in sides[1].columns:
         sides[1] = sides[1].with_columns(crowd=pl.repeat(False, len(sides[1]), eager=True))
-    found = matcher.overlaps(sides[1], sides[0], at_least)
+    found = matcher.overlaps(sides[1], sides[0], at_least, images)
     detection, reference = (
         found[name].to_numpy() if own is None else own.take(found[name].to_numpy())
         for name, own in zip(("detection", "reference"), rows, strict=True)
     )
     pairs = Pairs(detection.astype(np.intp, copy=False), reference.astype(np.intp, copy=False), found["iou"].to_numpy())
     return pairs.where(first[1].take(pairs.detection) & second[1].take(pairs.reference))
+
+
+def one_to_one(pairs: Pairs, scores: pl.Series) -> Pairs:
+    """Match greedily: by falling score, each detection takes the free partner that it overlaps most."""
+    score = scores.to_numpy().take(pairs.detection)
+    pairs = pairs.take(np.lexsort((pairs.reference, -pairs.iou, pairs.detection, -score)))
+    single_use, allowed = np.zeros(len(score), dtype=bool), np.ones(len(score), dtype=np.uint64)
+    return pairs.where(take_in_order(pairs.detection, pairs.reference, single_use, allowed) != 0)
 
 
 def nearest(own: Integers, other: Integers, iou: Floats, boxes: int, *, last: bool = False) -> Nearest:

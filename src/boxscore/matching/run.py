@@ -62,9 +62,9 @@ class Run:
         """All the boxes at once."""
         return self._matcher
 
-    def of_images(self, kept: pl.Series) -> "Run":
-        """The flagged images, in memory."""
-        return Run(Matcher(self.as_read.of_images(kept), self.protocol))
+    def in_memory(self, images: pl.Series, change: Callable[[Dataset], Dataset]) -> "Run":
+        """The boxes after a change that keeps no images but the flagged ones."""
+        return Run(Matcher(change(self.as_read), self.protocol))
 
     def under(self, protocol: Protocol) -> "Run":
         return Run(Matcher(self.as_read, protocol))

@@ -1,5 +1,6 @@
 """What a run's parts hold, counted for slices and for notes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
@@ -18,24 +19,26 @@ from boxscore.tables.ids import Coded
 class Census:
     """A job that gives one row a `scope` and `group` that has boxes, with its counted `references`."""
 
-    by: tuple[str, ...]  # This settles the other fields.
+    by: tuple[Hashable, ...]  # This settles the other fields.
     scopes: list[Scope] = field(compare=False)
     image_slice: Integers | None = field(compare=False)
+    by_class: bool = field(compare=False)  # Classes are told apart: each on its own, or by `class_slice`.
+    class_slice: Integers | None = field(compare=False, default=None)
 
     def groups(self, boxes: pl.DataFrame, classes: int) -> Integers:
-        """One number for a box's slice of images and, if `by` has the label, its class."""
+        """One number for a box's slice of images and, if classes are told apart, its class or slice of classes."""
         image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
-        if "label" in self.by:
+        if self.by_class:
+            label = label if self.class_slice is None else self.class_slice.take(label)
             return curve_groups(image, label, self.image_slice, classes)
         return np.zeros_like(image) if self.image_slice is None else self.image_slice.take(image)
 
     def __call__(self, matcher: Matcher) -> pl.DataFrame:
         dataset = matcher.dataset
         of_references = self.groups(dataset.references, len(dataset.classes))
-        sides = [
-            of_references,
-            *([self.groups(dataset.detections, len(dataset.classes))] if "label" in self.by else []),
-        ]
+        sides = [of_references]
+        if self.by_class:
+            sides.append(self.groups(dataset.detections, len(dataset.classes)))
         groups = tally(np.concatenate([Coded.of(pl.Series(side)).distinct.to_numpy() for side in sides])).keys
         references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
         for own, scope in zip(references, self.scopes, strict=True):
@@ -51,7 +54,7 @@ class Census:
         )
 
 
-BY_LABEL = Census(("label",), [Scope()], None)
+BY_LABEL = Census(("label",), [Scope()], None, by_class=True)
 
 
 def usual_cap(protocol: Protocol) -> int:

@@ -4,6 +4,7 @@ import polars as pl
 
 from boxscore.arrays import divide, ratio
 
+RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
 _FIXED_ONE = 2.0**80
 
 
@@ -28,7 +29,8 @@ def recall(tp: pl.Expr, references: pl.Expr) -> pl.Expr:
 
 def with_rates(counts: pl.LazyFrame) -> pl.LazyFrame:
     """Add `fn`, `precision`, `recall` and `f1` to a table of `tp`, `fp` and `references`."""
-    tp, fp, references = (pl.col(name).cast(pl.Int64) for name in ("tp", "fp", "references"))
+    tp, references = (pl.col(name).cast(pl.Int64) for name in ("tp", "references"))
+    fp = pl.col("fp") + pl.lit(0, pl.Int64)  # As wide as the others, unless it is a share and so a float.
     f1 = ratio(2 * tp, tp + fp + references)
     return counts.with_columns(tp, fp, precision(tp, fp), recall(tp, references), fn=references - tp, f1=f1)
 
@@ -45,6 +47,10 @@ def to_fixed_point(values: pl.Expr) -> pl.Expr:
 
 def from_fixed_point(total: pl.Expr, count: pl.Expr) -> pl.Expr:
     return divide(total.cast(pl.Float64), count * _FIXED_ONE)
+
+
+def steady_sum(values: pl.Expr) -> pl.Expr:
+    return to_fixed_point(values).sum().cast(pl.Float64) * (1 / _FIXED_ONE)
 
 
 def steady_mean(table: pl.LazyFrame, keys: list[str], name: str) -> pl.LazyFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers, Tally, added_up, collect
@@ -12,6 +13,7 @@ from boxscore.matching.run import Lineup
 from boxscore.matching.verdicts import Caps, line_up
 from boxscore.metrics import averaging
 from boxscore.metrics.counting import envelope, precision, recall
+from boxscore.metrics.shares import CurveShares, curve_shares
 from boxscore.protocols import Interpolation
 
 _SCOPES_AT_ONCE, _LIMITS_AT_ONCE = 12, 64
@@ -24,6 +26,7 @@ def curves(
     """One row a curve that has references, as in `Peaks`, with its `ap`, `image_slice` and `class_index`."""
     interpolation = run.protocol.interpolation
     capped = list(dict.fromkeys(f"tp_{cap}" for _, caps in scopes for cap in caps))
+    shares = curve_shares(run, [scope for scope, _ in scopes], image_slice)
 
     def tables() -> Iterator[pl.LazyFrame]:
         for scope in range(0, len(scopes), _SCOPES_AT_ONCE):
@@ -31,7 +34,7 @@ def curves(
                 some_scopes, some_limits = scopes[scope:][:_SCOPES_AT_ONCE], limits[limit:][:_LIMITS_AT_ONCE]
                 lineup = run.lined_up(partial(line_up, scopes=some_scopes, limits=some_limits, image_slice=image_slice))
                 for peaks in whole_curves(lineup, len(some_limits), [caps for _, caps in some_scopes], interpolation):
-                    yield with_ap(peaks, interpolation).select(
+                    yield with_ap(peaks, interpolation, [shares.get(each) for each, _ in some_scopes]).select(
                         pl.col("scope") + scope,
                         pl.col("limit") + limit,
                         *slice_and_class(len(run.lists.classes)),
@@ -55,8 +58,16 @@ def slice_and_class(classes: int) -> list[pl.Expr]:
     ]
 
 
-def with_ap(peaks: Peaks, interpolation: Interpolation) -> pl.LazyFrame:
-    areas = averaging.average_precision(_with_references(peaks), interpolation)
+def with_ap(peaks: Peaks, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
+    """`shares` has an entry a scope, which is None unless it bears only a share of the false positives."""
+    points = _with_references(peaks)
+    if any(shares):
+        scope, group = (peaks.curves[name].to_numpy() for name in ("scope", "group"))
+        share = np.ones(len(scope))
+        for place, own in enumerate(shares):
+            share[scope == place] = own.at(group[scope == place]) if own else 1
+        points = points.with_columns(pl.col("fp") * pl.lit(pl.Series(share)).gather(pl.col("curve")))
+    areas = averaging.average_precision(points, interpolation)
     return pl.concat([peaks.curves.lazy(), areas.sort("curve").select("ap")], how="horizontal")
 
 

@@ -9,60 +9,104 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, collect, table_of, tally
+from boxscore.arrays import Floats, Integers, collect, table_of, tally
 from boxscore.errors import InputError, listing
-from boxscore.matching import Run, Scope
-from boxscore.matching.scopes import comparable
+from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching.scopes import Computed, comparable, reference_column
+from boxscore.matching.verdicts import curve_groups
+from boxscore.metrics.by_columns import ByColumn, by_column
 from boxscore.metrics.census import Census
 from boxscore.metrics.counting import steady_mean
-from boxscore.tables import Dataset
-from boxscore.tables.groups import By, by_names, columns_of, group_numbers, refuse_clash
+from boxscore.metrics.shares import shares
+from boxscore.tables.groups import By, by_entries, group_numbers, refuse_clash
 from boxscore.tables.ids import Coded
 
 MOST_SCOPES = 256
+_MOST_FLOATS = 1000  # More distinct fractions than this are measurements, and no groups.
 
 
 @dataclass(frozen=True)
 class Slicing:
-    """Results are computed by three row numbers, `scope`, `image_slice` and `class_index`, and named last."""
+    """Results are computed by row numbers, then named: `scope`, `image_slice`, `class_index` or `class_slice`."""
 
-    by: tuple[str, ...]
+    columns: tuple[ByColumn, ...]
     run: Run
     scopes: list[Scope]
     scope_keys: pl.DataFrame  # One row a scope: its size and reference columns.
     image_keys: pl.DataFrame  # One row a slice of images: its image columns.
     image_slice: Integers | None  # By image. None when all images are one slice.
+    class_keys: pl.DataFrame  # One row a class or, unless `by` has the label, a slice of classes.
+    class_slice: Integers | None  # By class. None when each class is a slice, or all are one.
 
     @classmethod
     def of(cls, run: Run, by: By, *, per_class: bool = False) -> Self:
-        lists = run.lists
-        names = by_names([*by_names(by), *["label"] * per_class])
-        homes = {name: _home(lists, name) for name in names}
-        scopes, scope_keys = _scopes(run, homes)
-        image_keys, image_slice = pl.DataFrame(height=1), None
-        if columns := [name for name in names if homes[name] == "images"]:
-            image_keys, image_slice = group_numbers(columns_of(lists.images, columns), len(lists.images))
-        return cls(tuple(names), run, scopes, scope_keys, image_keys, image_slice)
+        slicing = cls._of_columns(run, [by_column(run, entry) for entry in by_entries(by)])
+        return slicing.per_class() if per_class else slicing
+
+    @classmethod
+    def _of_columns(cls, run: Run, columns: Sequence[ByColumn]) -> Self:
+        def slices_of(home: str) -> tuple[pl.DataFrame, Integers | None]:
+            table = table_of(each.values for each in columns if each.home == home and each.values is not None)
+            if not table.width:
+                return pl.DataFrame(height=1), None
+            for column in table:
+                _refuse_measurements(column, _MOST_FLOATS)
+            return (table, None) if home == "classes" and "label" in table else group_numbers(table, len(table))
+
+        return cls(tuple(columns), run, *_scopes(run, columns), *slices_of("images"), *slices_of("classes"))
+
+    def per_class(self) -> Self:
+        """These slices, each divided by class."""
+        return self if "label" in self.by else self._of_columns(self.run, [*self.columns, by_column(self.run, "label")])
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
 
     @property
     def keys(self) -> list[str]:
-        return ["scope", "image_slice", *["class_index"] * ("label" in self.by)]
+        return ["scope", "image_slice", *([self._class_key] if self.class_keys.width else [])]
+
+    @property
+    def by_size(self) -> bool:
+        return any(column.home == "size ranges" for column in self.columns)
+
+    @property
+    def by_references(self) -> bool:
+        """Whether a column of the references divides the slices, so that they share the false positives."""
+        return bool(self.scopes[0].values)
+
+    def keyed(self, table: pl.LazyFrame) -> pl.LazyFrame:
+        """Give a table that has `class_index` all of `keys`."""
+        if self.class_slice is None:
+            return table
+        return table.with_columns(class_slice=pl.lit(pl.Series(self.class_slice)).gather(pl.col("class_index")))
 
     def rows(self) -> pl.LazyFrame:
         """The keys of every slice. A class has a row wherever it has a reference or a detection."""
-        if "label" in self.by:
+        if self.class_keys.width:
             return self.table.lazy().select(self.keys)
         return self._crossed(np.arange(len(self.image_keys)))
 
     @cached_property
     def table(self) -> pl.DataFrame:
         """One row a slice, in the order of `by`: `slice` (its row), the keys, and its `images` and `references`."""
-        return self.run.remembered(("slices", self.by), self._census)
+        return self.run.remembered(("slices", self._job), self._census)
 
     def counted(self) -> Self:
-        """With `table` made, so that no part's job has to make it."""
-        _ = self.table
+        """With `table` and the shares made, so that no part's job has to make them."""
+        _ = self.table, self._shares
         return self
+
+    def fp_weights(self, scope: int, boxes: pl.DataFrame) -> Floats | None:
+        """What each box weighs in one scope if it is a false positive. None where each weighs 1. See `shares`."""
+        if self._shares is None:
+            return None
+        curves, by_scope = self._shares
+        image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
+        own = curve_groups(image, label, self.image_slice, len(self.run.lists.classes))
+        weights: Floats = by_scope[scope].take(np.searchsorted(curves, own))
+        return weights
 
     def numbers(self, scope: int, boxes: pl.DataFrame) -> Integers:
         """The `slice` of each box in one scope."""
@@ -96,8 +140,9 @@ class Slicing:
         return table.select(*names, *columns)
 
     def _values(self) -> list[pl.Expr]:
+        sizes = [column.name for column in self.columns if column.home == "size ranges"]
         return [
-            pl.lit(key.cast(pl.String) if key.name == "size" else key).gather(row).alias(key.name)
+            pl.lit(key.cast(pl.String) if key.name in sizes else key).gather(row).alias(key.name)
             for key, row in self._by_keys()
         ]
 
@@ -113,13 +158,13 @@ class Slicing:
         homes: dict[str, Iterable[pl.Series]] = {
             "scope": self.scope_keys,
             "image_slice": self.image_keys,
-            "class_index": [self.run.lists.classes["label"]],
+            self._class_key: self.class_keys,
         }
         keys = {column.name: (column, pl.col(index)) for index, table in homes.items() for column in table}
         return [keys[name] for name in self.by]
 
     def _crossed(self, groups: Integers) -> pl.LazyFrame:
-        keys = np.divmod(groups, max(len(self.run.lists.classes), 1)) if "label" in self.by else (groups,)
+        keys = np.divmod(groups, max(len(self.run.lists.classes), 1)) if self.class_keys.width else (groups,)
         columns = [
             np.repeat(np.arange(len(self.scopes)), len(groups)),
             *(np.tile(key, len(self.scopes)) for key in keys),
@@ -127,14 +172,34 @@ class Slicing:
         return pl.LazyFrame({name: column.astype(np.uint32) for name, column in zip(self.keys, columns, strict=True)})
 
     @property
-    def _job(self) -> Census:
-        return Census(self.by, self.scopes, self.image_slice)
+    def _class_key(self) -> str:
+        return "class_index" if self.class_slice is None else "class_slice"
 
-    def _census(self) -> pl.DataFrame:
+    @property
+    def _job(self) -> Census:
+        by = tuple(column.key for column in self.columns)
+        return Census(by, self.scopes, self.image_slice, bool(self.class_keys.width), self.class_slice)
+
+    @cached_property
+    def _shares(self) -> tuple[Integers, Floats] | None:
+        """The curves that have boxes, and by scope and curve what a false positive weighs."""
+        if not self.by_references:
+            return None
+        curves, references = self.per_class()._references()
+        sizes = len(self.run.protocol.sizes) if self.by_size else 1
+        by_value = references.reshape(len(self.scopes) // sizes, sizes, len(curves))
+        return curves, shares(by_value, curves // max(len(self.run.lists.classes), 1)).reshape(references.shape)
+
+    def _references(self) -> tuple[Integers, Integers]:
+        """The groups, and the references by scope and group."""
         scope, group, count = (column.to_numpy() for column in self.run.counted(self._job))
-        groups = tally(group).keys if "label" in self.by else np.arange(len(self.image_keys))
+        groups = tally(group).keys if self.class_keys.width else np.arange(len(self.image_keys))
         references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
         np.add.at(references, (scope, np.searchsorted(groups, group)), count)
+        return groups, references
+
+    def _census(self) -> pl.DataFrame:
+        groups, references = self._references()
         images = [len(self.run.lists.images)] if self.image_slice is None else np.bincount(self.image_slice)
         table = self._crossed(groups).with_columns(
             group=pl.Series(np.tile(groups, len(self.scopes))),
@@ -146,45 +211,46 @@ class Slicing:
 
 def class_means(slicing: Slicing, by_class: pl.LazyFrame, figures: Mapping[str, pl.Expr]) -> pl.LazyFrame:
     """Each slice's keys, and the mean of each figure over the classes that have it."""
-    table, by_class = slicing.rows(), by_class.select(*slicing.keys, **figures).cache()
+    table, by_class = slicing.rows(), slicing.keyed(by_class).select(*slicing.keys, **figures).cache()
     for name in figures:
         table = table.join(steady_mean(by_class.drop_nulls(name), slicing.keys, name), on=slicing.keys, how="left")
     return table
 
 
-def _home(lists: Dataset, name: object) -> str:
-    """Say which table a `by` column belongs to."""
-    if name == "label":
-        return "classes"
-    tables = {"images": lists.images, "references": lists.reference_columns}
-    homes = [home for home, table in tables.items() if name in table.columns] + ["size ranges"] * (name == "size")
-    if not homes:
-        known = ["label", "size", *lists.images.columns, *lists.reference_columns.columns]
-        raise InputError(f"Cannot slice by {name!r}. Choose from {listing(dict.fromkeys(known), 40)}.")
-    if len(homes) > 1:
-        raise InputError(f"{name!r} could mean the {' or the '.join(homes)}. Rename that column of the {homes[0]}.")
-    return homes[0]
+def _refuse_measurements(column: pl.Series, most: int) -> None:
+    if column.dtype.is_float() and (values := column.alias("").n_unique()) > most:
+        raise InputError(
+            f"Slicing by {column.name!r} gives {values:,} slices, one for each of its numbers. {_binning(column.name)}"
+        )
 
 
-def _scopes(run: Run, homes: dict[str, str]) -> tuple[list[Scope], pl.DataFrame]:
-    columns = [name for name, home in homes.items() if home == "references"]
+def _binning(name: str) -> str:
+    return f"Bin them, in Python with by=pl.col({name!r}).bin_quantiles(4, labels=False)"
+
+
+def _scopes(run: Run, columns: Sequence[ByColumn]) -> tuple[list[Scope], pl.DataFrame]:
+    sources = {column.name: column.of_references for column in columns if column.home == "references"}
     keys = pl.DataFrame(height=1)
-    values: list[tuple[tuple[str, object], ...]] = [()]
-    if columns:
+    values: list[tuple[tuple[str | Computed, object], ...]] = [()]
+    if sources:
 
         def distinct(table: pl.DataFrame) -> pl.DataFrame:
-            return group_numbers(columns_of(table, columns), len(table))[0]
+            return group_numbers(table, len(table))[0]
 
-        keys = distinct(pl.concat(run.each(lambda matcher: distinct(matcher.dataset.reference_columns))))
+        def in_part(matcher: Matcher) -> pl.DataFrame:
+            return distinct(table_of(reference_column(matcher.dataset, source) for source in sources.values()))
+
+        keys = distinct(pl.concat(run.each(in_part)))
         keys = keys if len(keys) else keys.clear(1)  # Without references, all detections fall in a null slice.
         if len(keys) > MOST_SCOPES:
+            numeric = [column.name for column in keys if column.dtype.is_numeric()]
             raise InputError(
-                f"Slicing by {listing(columns)} gives {len(keys):,} slices of the references. Each is matched "
-                f"afresh, so the limit is {MOST_SCOPES}: group the values first."
+                f"Slicing by {listing(sources)} gives {len(keys):,} slices of the references. Each is matched afresh, "
+                f"so the limit is {MOST_SCOPES}. {_binning(numeric[0]) if numeric else 'Group the values first.'}"
             )
-        values = [tuple(zip(columns, row, strict=True)) for row in zip(*map(comparable, keys), strict=True)]
+        values = [tuple(zip(sources.values(), row, strict=True)) for row in zip(*map(comparable, keys), strict=True)]
     sizes: list[str | None] = [None]
-    if "size" in homes:
+    if any(column.home == "size ranges" for column in columns):
         if not run.lists.in_pixels:
             raise InputError("Slicing by size needs pixels. Give images= (--images) with width and height.")
         if not (sizes := list(run.protocol.sizes)):

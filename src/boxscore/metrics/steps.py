@@ -1,6 +1,6 @@
 """Running counts down each slice's scores: what sweeps, curves and operating points are read from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,13 +19,16 @@ class Steps:
     """Tables of `slice`, `score`, and the `tp` and `fp` so far, by slice and falling score.
 
     There is a row for each distinct score, or else for each judged detection. `overlap` adds a column of that
-    name: the sum of the true positives' IoUs so far.
+    name: the sum of the true positives' IoUs so far. Slices of the references share the false positives, unless
+    `shared` is off.
     """
 
-    def __init__(self, slicing: Slicing, iou: float, *, each_detection: bool = False, overlap: bool = False) -> None:
+    def __init__(
+        self, slicing: Slicing, iou: float, *, each_detection: bool = False, overlap: bool = False, shared: bool = True
+    ) -> None:
         limit = slicing.run.protocol.limit_near(iou)
         self._job = partial(
-            _line_up, slicing=slicing.counted(), limit=limit, judged_only=each_detection, overlap=overlap
+            _line_up, slicing=slicing.counted(), limit=limit, judged_only=each_detection, overlap=overlap, shared=shared
         )
         self._run, self._scopes, self._each_detection = slicing.run, range(len(slicing.scopes)), each_detection
         self._counts = ["tp", "fp", *["overlap"] * overlap]
@@ -46,7 +49,7 @@ class Steps:
             rows = pl.LazyFrame(
                 {"slice": band["group"], "score": band["score"]} | {name: band[name] for name in self._counts}
             )
-            table = pl.concat([*held, rows.cast({"slice": pl.UInt32, "tp": pl.Int64, "fp": pl.Int64})])
+            table = pl.concat([*held, rows.cast({"slice": pl.UInt32}).cast({pl.Boolean: pl.Int64})])
             table = table.set_sorted("slice").with_columns(running(name, ["slice"]) for name in self._counts)
             if not self._each_detection:
                 table = table.filter(_differs("score", -1) | _differs("slice", -1))
@@ -65,8 +68,17 @@ class Steps:
         """
         return self._run.streamed(self._hits)
 
-    def best(self, goals: Sequence[pl.Expr], conditions: Sequence[pl.Expr], more: Sequence[pl.Expr]) -> pl.LazyFrame:
-        """Each slice's first row with the most of each goal in turn. `more` adds the columns that they need."""
+    def best(
+        self,
+        goals: Sequence[pl.Expr],
+        conditions: Sequence[pl.Expr],
+        more: Sequence[pl.Expr],
+        costly: Mapping[str, pl.Expr] | None = None,
+    ) -> pl.LazyFrame:
+        """Of the rows that meet the conditions, each slice's first with the most of each goal in turn.
+
+        `more` adds columns for both. `costly` adds columns for the goals, and only to the rows that are left.
+        """
 
         def top(table: pl.LazyFrame) -> pl.LazyFrame:
             for goal in goals:
@@ -75,7 +87,10 @@ class Steps:
 
         return top(
             self._run.streamed(
-                lambda: (top(table.with_columns(more).filter(True, *conditions)) for table in self._hits())
+                lambda: (
+                    top(table.with_columns(more).filter(True, *conditions).with_columns(**(costly or {})))
+                    for table in self._hits()
+                )
             )
         )
 
@@ -96,7 +111,7 @@ def _differs(name: str, rows_back: int) -> pl.Expr:
 
 
 def _line_up(
-    matcher: Matcher, slicing: Slicing, scopes: range, limit: float, judged_only: bool, overlap: bool
+    matcher: Matcher, slicing: Slicing, scopes: range, limit: float, judged_only: bool, overlap: bool, shared: bool
 ) -> tuple[Columns, None]:
     """Each detection stands once in each scope, and its group is its slice."""
     matcher.match([slicing.scopes[place] for place in scopes], [limit])
@@ -107,6 +122,8 @@ def _line_up(
         rows = matcher.ranking.detection if by_class else sort_rows(group, score).rows
         rows = rows[(judged.tp | judged.fp).take(rows)] if judged_only else rows
         by_row = {"group": group, "score": score, "tp": judged.tp, "fp": judged.fp}
+        if shared and (weights := slicing.fp_weights(place, detections)) is not None:
+            by_row["fp"] = judged.fp * weights
         by_row |= {"overlap": judged.overlap()} if overlap else {}
         lined.append({"detection": rows} | {name: column.take(rows) for name, column in by_row.items()})
     columns = lined[0] if len(lined) == 1 else {name: np.concatenate([own[name] for own in lined]) for name in lined[0]}

@@ -28,7 +28,13 @@ def overall(run: Run) -> pl.DataFrame:
 
 
 def summary(run: Run, by: By) -> pl.LazyFrame:
-    slicing, protocol = Slicing.of(run, by), run.protocol
+    slicing = Slicing.of(run, by)
+    return slicing.finish(sliced_summary(slicing), [metric.name for metric in run.protocol.metrics])
+
+
+def sliced_summary(slicing: Slicing) -> pl.LazyFrame:
+    """Each slice's keys and metrics, in no set order."""
+    run, protocol = slicing.run, slicing.run.protocol
     sizes, limits = _summary_settings(protocol, run.lists.in_pixels)
     readings = [
         (place, sizes.index(metric.size), limits.index(limit), _source(metric), metric.frequency)
@@ -38,7 +44,7 @@ def summary(run: Run, by: By) -> pl.LazyFrame:
     ]
     schema = dict.fromkeys(("metric", "size", "limit"), pl.UInt32) | dict.fromkeys(("source", "frequency"), pl.String)
     read = (
-        _summary_curves(slicing)
+        slicing.keyed(_summary_curves(slicing))
         .with_columns(size=pl.col("scope") % len(sizes), scope=pl.col("scope") // len(sizes))
         .join(pl.LazyFrame(readings, schema, orient="row"), on=["size", "limit"], build_side="force_right")
     )
@@ -52,7 +58,10 @@ def summary(run: Run, by: By) -> pl.LazyFrame:
     means = steady_mean(read.with_columns(value=pl.coalesce(*recalls, "ap")), [*slicing.keys, "metric"], "value")
     figures = {metric.name: _value_of(place) for place, metric in enumerate(protocol.metrics)}
     table = slicing.rows().join(means.group_by(slicing.keys).agg(**figures), on=slicing.keys, how="left")
-    return slicing.finish(table, list(figures))
+    if slicing.by_size:  # APl of the medium objects would be about those that lie exactly on the border.
+        own = pl.lit(slicing.scope_keys["size"].cast(pl.String)).gather(pl.col("scope"))
+        table = table.with_columns(pl.when(own == each.size).then(each.name) for each in protocol.metrics if each.size)
+    return table
 
 
 @cache
@@ -103,5 +112,7 @@ def _by_limit(slicing: Slicing, name: str) -> pl.LazyFrame:
     else:
         found = curves(slicing.run, [(scope, ()) for scope in slicing.scopes], limits, slicing.image_slice)
     keys = [*slicing.keys, "limit"]
-    table = slicing.rows().join(shown, how="cross").join(steady_mean(found, keys, "ap"), on=keys, how="left")
+    table = (
+        slicing.rows().join(shown, how="cross").join(steady_mean(slicing.keyed(found), keys, "ap"), on=keys, how="left")
+    )
     return slicing.finish(table.rename({"ap": name}), ["iou", name], then=[pl.col("limit")])

@@ -7,13 +7,11 @@ import polars as pl
 
 from boxscore.arrays import Integers, collect
 from boxscore.matching import Matcher, Run
-from boxscore.metrics.counting import envelope, precision, running, with_rates
+from boxscore.metrics.counting import RATES, envelope, precision, running, steady_sum, with_rates
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.steps import Steps
 from boxscore.metrics.thresholds import Threshold, Thresholds, as_scores, checked
 from boxscore.tables.groups import By
-
-RATES = ("tp", "fp", "fn", "precision", "recall", "f1")
 
 
 def counts(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
@@ -59,7 +57,7 @@ def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
             highest = envelope("highest").over("slice")
             if later := openings[place:]:
                 ceilings = pl.concat(later).drop_nulls().group_by("slice").max()
-                ceiling = pl.col("slice").replace_strict(ceilings["slice"], ceilings["precision"], default=0.0)
+                ceiling = pl.col("slice").replace_strict(ceilings["slice"], ceilings["precision"], default=None)
                 highest = pl.max_horizontal(highest, ceiling)
             yield table.with_columns(highest=rate).with_columns(interpolated_precision=highest)
 
@@ -69,13 +67,17 @@ def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
 
 def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Matcher, int], Integers]) -> pl.LazyFrame:
     """One row a `slice` and `level`, the highest level first, with `tp` and `fp`. Level 0 is not counted."""
-    limit, slices = slicing.run.protocol.limit_near(iou), slicing.table.lazy().select("slice")
-    keys, sums = ["slice", "level"], pl.col("tp", "fp").sum().cast(pl.Int64)
+    limit, slices = slicing.run.protocol.limit_near(iou), slicing.counted().table.lazy().select("slice")
+    keys, tp, fp = ["slice", "level"], pl.col("tp"), pl.col("fp")
+    sums = [tp.sum().cast(pl.Int64), steady_sum(fp) if slicing.by_references else fp.sum().cast(pl.Int64)]
 
     def within(matcher: Matcher, place: int) -> pl.LazyFrame:
         judged = matcher.judged(slicing.scopes[place], limit)
         cells = {"slice": slicing.numbers(place, matcher.dataset.detections), "level": level_of(matcher, place)}
-        verdicts = pl.LazyFrame(cells | {"tp": judged.tp, "fp": judged.fp}).cast({"level": pl.UInt32})
+        weights = slicing.fp_weights(place, matcher.dataset.detections)
+        verdicts = pl.LazyFrame(
+            cells | {"tp": judged.tp, "fp": judged.fp if weights is None else judged.fp * weights}
+        ).cast({"level": pl.UInt32})
         return collect(len(judged.tp), verdicts.filter(pl.col("level") > 0).group_by(keys).agg(sums)).lazy()
 
     def count(matcher: Matcher) -> pl.LazyFrame:

@@ -12,14 +12,14 @@ from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.formats.frames import as_frame
 from boxscore.matching import Matcher, Scope
+from boxscore.metrics.counting import RATES
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
 from boxscore.tables.groups import columns_of, group_numbers
 from boxscore.tables.ids import UNKNOWN, best_positions, index_rows, positions, spelled
 
 Threshold = float | Mapping[Any, float | None] | pl.DataFrame | pl.LazyFrame
-# What a table of thresholds may hold besides its keys.
-OPERATING_POINT = ("threshold", "tp", "fp", "fn", "precision", "recall", "f1", "fp_per_image", "reason")
+_AFTER_THE_KEYS = ["threshold", "tp", "fp", "fn"]  # In a table from `operating_points`.
 
 
 def as_scores(thresholds: Iterable[Any], dataset: Dataset) -> pl.Series:
@@ -87,13 +87,22 @@ class Thresholds:
             labels, of_rows = group_numbers(spelled(keys["label"]).to_frame(), len(keys))
             of_classes = best_positions((dataset.classes[name], labels["label"]) for name in ("label", "id"))
             yield of_rows, of_classes.take(detections["class_index"].to_numpy())
-        if names := [name for name in keys.columns if name != "label" and name in dataset.images.columns]:
-            of_rows, of_images = _joint_codes(columns_of(keys, names), columns_of(dataset.images, names))
-            yield of_rows, of_images.take(detections["image_index"].to_numpy())
+        slicing, done = self._slicing, {"label", *scope_keys.columns}
+        # An expression in `by` goes before a column of its name.
+        for listed, rows, index in (
+            (slicing.image_keys, slicing.image_slice, "image_index"),
+            (slicing.class_keys, slicing.class_slice, "class_index"),
+            (dataset.images, None, "image_index"),
+            (dataset.classes, None, "class_index"),
+        ):
+            if names := [name for name in keys.columns if name in listed.columns and name not in done]:
+                of_rows, of_listed = _joint_codes(columns_of(keys, names), columns_of(listed, names))
+                yield of_rows, (of_listed if rows is None else of_listed.take(rows)).take(detections[index].to_numpy())
+                done.update(names)
         if names := [name for name in keys.columns if name in scope_keys.columns]:
             of_rows, of_scopes = _joint_codes(columns_of(keys, names), columns_of(scope_keys, names))
             yield of_rows, of_scopes[scope : scope + 1]
-        if "size" in keys.columns and "size" not in (*scope_keys.columns, *dataset.images.columns):
+        if "size" in keys.columns and "size" not in done:
             sizes, area = list(matcher.protocol.sizes), detections["box_area"].to_numpy()
             holding = [Scope().within(size).holds(area, matcher.protocol) for size in sizes]
             of_rows = positions(keys["size"], pl.Series(sizes, dtype=pl.String))
@@ -106,12 +115,16 @@ class Thresholds:
 def _keys_of(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:
     """The columns of a table of thresholds that say whose each one is."""
     lists = slicing.run.lists
-    everywhere = {"label", *["size"] * lists.in_pixels, *lists.images.columns} - set(OPERATING_POINT)
-    of_references = set(lists.reference_columns.columns) - everywhere - set(OPERATING_POINT)
-    keys = columns_of(table, [name for name in table.columns if name in everywhere or name in slicing.by])
+    columns = table.columns
+    start = next((place for place in range(len(columns)) if columns[place:][:4] == _AFTER_THE_KEYS), 0)
     # What comes before the columns of `operating_points` is its keys. Another table may hold anything besides.
-    is_ours = tuple(table.columns[-len(OPERATING_POINT) :]) == OPERATING_POINT
-    unknown = [name for name in table.columns[: -len(OPERATING_POINT)] if is_ours and name not in keys.columns]
+    candidates = columns[:start] if start else [name for name in columns if name not in ("threshold", *RATES, "reason")]
+    everywhere = {"label", *(["size"] if lists.in_pixels else []), *lists.images.columns}
+    if "label" not in columns or start:
+        everywhere |= set(lists.classes.columns) - set(lists.reference_columns.columns)
+    of_references = set(lists.reference_columns.columns) & set(candidates) - everywhere
+    keys = columns_of(table, [name for name in candidates if name in everywhere or name in slicing.by])
+    unknown = [name for name in columns[:start] if name not in keys.columns]
     if "threshold" in table.columns and not unknown and (len(table) == 1 if not keys.width else _are_distinct(keys)):
         return keys
     if names := [name for name in table.columns if name in of_references and name not in slicing.by]:

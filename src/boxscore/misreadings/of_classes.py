@@ -81,10 +81,10 @@ def other_list(sample: Sample) -> Iterator[Candidate]:
 def _with_classes(sample: Sample, other: ClassJoin) -> tuple[Sides, Sides]:
     """Only the detections whose class changes can tell two readings apart."""
     join, references = sample.built.classes, sample.references
-    here = np.full(len(other.classes), UNKNOWN)  # The two lists share the classes that have references.
-    here[other.places[0]] = join.places[0]
-    index = np.full(len(join.classes), UNKNOWN)
-    index[join.places[1]] = here.take(other.places[1])
+    # The two lists share the classes that have references. A spare last place takes those that the class map drops.
+    here, index = np.full(len(other.classes) + 1, UNKNOWN), np.full(len(join.classes) + 1, UNKNOWN)
+    here[np.minimum(other.places[0], len(other.classes))] = join.places[0]
+    index[np.minimum(join.places[1], len(join.classes))] = here.take(other.places[1], mode="clip")
     new = pl.lit(pl.Series(index)).gather(pl.col("class_index"))
     changed = sample.all_detections.with_columns(new=new).filter(pl.col("new") != pl.col("class_index"))
     at_stake = references["class_index"].is_in(pl.concat([changed["class_index"], changed["new"]]).implode()).sum()

@@ -20,6 +20,7 @@ from boxscore.storage.pieces import Piece, write_scratch
 from boxscore.tables import Dataset, Options, Side
 from boxscore.tables.boxes import check_boxes
 from boxscore.tables.build import Built, Linked
+from boxscore.tables.ids import UNKNOWN
 from boxscore.tables.keys import Keys
 from boxscore.tables.units import Conversion
 
@@ -74,10 +75,11 @@ def deal_chunk(chunk: Chunk, settled: Settled, lists: Lists, parts: Sequence[ran
 
 
 def deal(boxes: pl.DataFrame, user_columns: pl.DataFrame, parts: Sequence[range], folder: Path) -> Hand:
-    """Boxes of images that are not evaluated fall beyond the last part."""
+    """Boxes whose image or class is not evaluated fall beyond the last part."""
     table = side_by_side(boxes, user_columns)
     part_of_image = np.repeat(np.arange(len(parts) + 1, dtype=np.uint32), [*map(len, parts), 1])
     part = part_of_image.take(np.minimum(boxes["image_index"].to_numpy(), len(part_of_image) - 1))
+    part[boxes["class_index"].to_numpy() == UNKNOWN] = len(parts)
     if not is_rising(part):
         rows, part = sort_rows(part)
         table = table[rows]

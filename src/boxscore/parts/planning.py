@@ -26,8 +26,7 @@ from boxscore.parts.work import fingerprint, once, work_folder
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.storage.folder import saving
-from boxscore.storage.layout import tables_of, with_boxes
-from boxscore.storage.pieces import write_scratch
+from boxscore.storage.layout import with_boxes
 from boxscore.tables import Dataset, Options, build_dataset
 from boxscore.tables.adapt import with_cap_raised
 from boxscore.tables.build import Built, input_rows
@@ -70,12 +69,7 @@ def split(request: Request, options: Options, folder: Path) -> tuple[Plan, list[
         )
     with saving(folder):
         work = work_folder(folder, _fingerprint(built, sides, protocol, part_size))
-    shared = tables_of(built.dataset.without_boxes())
-    lists = Lists(
-        tuple(zip(shared, write_scratch(work, shared.values()), strict=True)),
-        built.dataset.in_pixels,
-        built.dataset.reading,
-    )
+    lists = Lists.written(built.dataset, work)
     plan = Plan(protocol, part_size, parts, work, lists)
 
     hands = {role: _hands(side, role, built, options, plan, workers) for role, side in zip(_ROLES, sides, strict=True)}

@@ -20,8 +20,8 @@ from boxscore.parts.scratch import Scratch
 from boxscore.parts.workers import Workers
 from boxscore.protocols import Protocol
 from boxscore.storage.folder import SCRATCH
-from boxscore.storage.layout import SIDES, dataset_of, with_boxes
-from boxscore.storage.pieces import Piece
+from boxscore.storage.layout import SIDES, dataset_of, tables_of, with_boxes
+from boxscore.storage.pieces import Piece, write_scratch
 from boxscore.tables import Dataset
 from boxscore.tables.reading import Reading
 
@@ -38,6 +38,13 @@ class Lists(NamedTuple):
     tables: tuple[tuple[str, Piece], ...]
     in_pixels: bool
     reading: Reading | None
+
+    @classmethod
+    def written(cls, dataset: Dataset, folder: Path) -> "Lists":
+        tables = tables_of(dataset.without_boxes())
+        return cls(
+            tuple(zip(tables, write_scratch(folder, tables.values()), strict=True)), dataset.in_pixels, dataset.reading
+        )
 
     @lru_cache(maxsize=2)  # noqa: B019 (a worker reads them once for all its tasks)
     def read(self) -> Dataset:
@@ -67,14 +74,13 @@ class Parts(Run):
         return sum(part.box_counts[0] for part in self.parts), sum(part.box_counts[1] for part in self.parts)
 
     def whole(self) -> Matcher:
-        return self.remembered(
-            "whole", lambda: self.of_images(pl.repeat(True, len(self.lists.images), eager=True)).whole()
-        )
+        every = pl.repeat(True, len(self.lists.images), eager=True)
+        return self.remembered("whole", lambda: self.in_memory(every, lambda dataset: dataset).whole())
 
-    def of_images(self, kept: pl.Series) -> Run:
-        wanted = [part for part in self.parts if kept[part.images.start : part.images.stop].any()]
-        subsets = [_dataset(self._lists, part).of_images(kept) for part in wanted]
-        return Run(Matcher(_joined([self.as_read.of_images(kept), *subsets]), self.protocol))
+    def in_memory(self, images: pl.Series, change: Callable[[Dataset], Dataset]) -> Run:
+        wanted = [part for part in self.parts if images[part.images.start : part.images.stop].any()]
+        changed = [change(_dataset(self._lists, part)) for part in wanted]
+        return Run(Matcher(_joined([change(self.as_read), *changed]), self.protocol))
 
     def under(self, protocol: Protocol) -> Run:
         other = copy.copy(self)
@@ -142,6 +148,6 @@ def _joined(datasets: Sequence[Dataset]) -> Dataset:
     joined = datasets[0].replace(
         **{name: pl.concat((getattr(each, name) for each in datasets), rechunk=True) for name in names}
     )
-    return joined.with_references(joined.references["row"].arg_sort()).with_detections(
-        joined.detections["row"].arg_sort()
-    )
+    in_order = pl.arg_sort_by("row", maintain_order=True)
+    references, detections = (side.select(in_order).to_series() for side in (joined.references, joined.detections))
+    return joined.with_references(references).with_detections(detections)

@@ -1,20 +1,34 @@
 """From the inputs to a saved run in parts."""
 
+import copy
 import shutil
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
 
 from boxscore.errors import InputError
+from boxscore.matching import Matcher
 from boxscore.metrics import summaries
+from boxscore.parts.dealing import Dealt
 from boxscore.parts.first_pass import FirstPass
-from boxscore.parts.planning import Request, split
-from boxscore.parts.run import Parts
+from boxscore.parts.planning import Plan, Request, split
+from boxscore.parts.run import Lists, Parts
 from boxscore.parts.saved import open_parts, parts_table
 from boxscore.parts.scratch import Scratch
+from boxscore.parts.work import work_folder
+from boxscore.parts.workers import Workers
 from boxscore.storage.folder import claimed, put_in_place, saving
-from boxscore.storage.layout import LISTS
+from boxscore.storage.layout import LISTS, SIDES, tables_of
+from boxscore.storage.pieces import write_scratch
 from boxscore.storage.saved import Saved, write_tables
-from boxscore.tables import Options
+from boxscore.tables import Dataset, Options
+
+Written = TypeVar("Written", bound=Parts | Options)
 
 
 def evaluate_parts(request: Request, save: Path | None, options: Options) -> Parts | Options:
@@ -24,19 +38,45 @@ def evaluate_parts(request: Request, save: Path | None, options: Options) -> Par
             return _write(request, options, save.absolute())
     if request.workers.client is not None:
         raise InputError("A cluster needs save= (--save): a folder that its workers share.")
+    return _in_a_temporary_folder(partial(_write, request, options))
+
+
+def subset_in_parts(run: Parts, images: pl.Series, change: Callable[[Dataset], Dataset]) -> Parts:
+    """Write the run again, part for part, after a change that keeps no images but the flagged ones."""
+    before = np.r_[0, images.to_numpy().cumsum()].tolist()
+    parts = [range(before[part.images.start], before[part.images.stop]) for part in run.parts]
+    here = copy.copy(run)
+    here.workers = Workers(None, run.workers.progress)  # A cluster cannot see the temporary folder.
+
+    def write(folder: Path) -> Parts:
+        work = work_folder(folder, "subset")
+
+        def pieces(matcher: Matcher) -> Dealt:
+            tables = tables_of(change(matcher.as_read))
+            return {side: write_scratch(work, [tables[side]]) for side in SIDES}
+
+        plan = Plan(run.protocol, run.part_size, parts, work, Lists.written(change(run.as_read), work))
+        return _finished(FirstPass(plan, here.each(pieces), here.workers), folder)
+
+    return _in_a_temporary_folder(write)
+
+
+def _in_a_temporary_folder(write: Callable[[Path], Written]) -> Written:
     with ExitStack() as on_failure:
         scratch = Scratch(None, "boxscore-")
         on_failure.callback(scratch.remove)
-        if isinstance(run := _write(request, options, scratch.path), Parts):
+        if isinstance(run := write(scratch.path), Parts):
             run.scratch = scratch
             on_failure.pop_all()
         return run
 
 
 def _write(request: Request, options: Options, folder: Path) -> Parts | Options:
-    if isinstance(planned := split(request, options, folder), Options):
-        return planned
-    run = FirstPass(*planned, request.workers)
+    planned = split(request, options, folder)
+    return planned if isinstance(planned, Options) else _finished(FirstPass(*planned, request.workers), folder)
+
+
+def _finished(run: FirstPass, folder: Path) -> Parts:
     tables = {name: getattr(run.as_read, name) for name in LISTS}
     # Asking for the summary is what matches and writes the parts.
     tables |= {"summary": summaries.overall(run), "average_precision": summaries.average_precision(run, None).collect()}

@@ -15,13 +15,13 @@ from boxscore.errors import InputError, listing, one_or_many
 from boxscore.metrics import averaging
 from boxscore.metrics.counting import earlier_in_curve, envelope, precision, recall, running, steady_mean
 from boxscore.ranking.ranked import Options, Ranked, rank
-from boxscore.tables.groups import By, by_names, refuse_clash
+from boxscore.tables.groups import Names, column_names, refuse_clash
 
 Interpolation = Literal["all-point", "11-point", "101-point"]
 _TP, _FP, _RANK, _REFERENCES = map(pl.col, ("tp", "fp", "rank", "references"))
 
 
-def pr_curve(frame: Any, by: By = None, **options: Unpack[Options]) -> pl.LazyFrame:
+def pr_curve(frame: Any, by: Names = None, **options: Unpack[Options]) -> pl.LazyFrame:
     """One row a distinct score, falling: `score`, `recall`, `precision` and `interpolated_precision`."""
     ranked = rank(frame, by, **options)
     curve = _steps(ranked).with_columns(precision(_TP, _FP), recall(_TP, _REFERENCES))
@@ -29,7 +29,7 @@ def pr_curve(frame: Any, by: By = None, **options: Unpack[Options]) -> pl.LazyFr
     return _named(curve, ranked, "score", "recall", "precision", "interpolated_precision")
 
 
-def by_rank(frame: Any, by: By = None, **options: Unpack[Options]) -> pl.LazyFrame:
+def by_rank(frame: Any, by: Names = None, **options: Unpack[Options]) -> pl.LazyFrame:
     """One row a `rank`, from 1: `score`, `precision` and `recall`. Within a tie, their means over its orders."""
     ranked = rank(frame, by, **options)
     places = _steps(ranked).with_columns(cut=pl.int_ranges(pl.col("rank_before") + 1, _RANK + 1)).explode("cut")
@@ -38,7 +38,7 @@ def by_rank(frame: Any, by: By = None, **options: Unpack[Options]) -> pl.LazyFra
 
 
 def average_precision(
-    frame: Any, by: By = None, *, interpolation: Interpolation | None = None, **options: Unpack[Options]
+    frame: Any, by: Names = None, *, interpolation: Interpolation | None = None, **options: Unpack[Options]
 ) -> pl.LazyFrame:
     """One row a group: `ap`, which is null where nothing is relevant. By default it is uninterpolated."""
     return areas_by_group(rank(frame, by, **options), interpolation)
@@ -46,20 +46,20 @@ def average_precision(
 
 def mean_average_precision(
     frame: Any,
-    by: By = "query",
+    by: Names = "query",
     *,
-    per: By = None,
+    per: Names = None,
     interpolation: Interpolation | None = None,
     **options: Unpack[Options],
 ) -> pl.LazyFrame:
     """`map`: the mean AP of the `by` groups that have something relevant. One row, or one for each `per`."""
-    outer = by_names(per)
+    outer = column_names(per)
     refuse_clash(outer, ["map"])
-    table = average_precision(frame, [*outer, *by_names(by)], interpolation=interpolation, **options)
+    table = average_precision(frame, [*outer, *column_names(by)], interpolation=interpolation, **options)
     return mean_over_groups(table, table.collect_schema().names()[: len(outer)], {"ap": "map"})
 
 
-def at_k(frame: Any, k: int | Iterable[int], by: By = "query", **options: Unpack[Options]) -> pl.LazyFrame:
+def at_k(frame: Any, k: int | Iterable[int], by: Names = "query", **options: Unpack[Options]) -> pl.LazyFrame:
     """One row a group and `k`: `precision`, `recall` and `ap` of the first k ranks.
 
     As in trec_eval, precision divides by k even if fewer were retrieved, and AP by all that are relevant.

@@ -15,7 +15,7 @@ from boxscore.formats.source import FILE, LINE
 from boxscore.formats.trec import read_items, read_trec
 from boxscore.paths import local_path
 from boxscore.ranking.judgements import judge, relevance, repeats
-from boxscore.tables.groups import By, by_names, group_numbers
+from boxscore.tables.groups import Names, column_names, group_numbers
 from boxscore.tables.values import Inspection
 
 
@@ -36,7 +36,7 @@ class Ranked:
 
 def rank(
     frame: Any,
-    by: By,
+    by: Names,
     *,
     score: str | None = None,
     relevant: str | pl.Expr | None = None,
@@ -49,7 +49,7 @@ def rank(
         raise InputError(f"ties must be 'together' or 'document', not {ties!r}.")
     source = read_items(frame, "ranking")
     table, inspection = source.boxes, Inspection(source)
-    names = [named_column(table, name, (), source.origin) for name in by_names(by)]
+    names = [named_column(table, name, (), source.origin) for name in column_names(by)]
     scores = inspection.scores(named_column(table, score, SPELLINGS["score"], source.origin))
     inspection.close()
 

@@ -60,9 +60,9 @@ def mix_up_columns(confusion: pl.DataFrame) -> list[Column]:
 
 
 def operating_point_columns(points: pl.DataFrame) -> list[Column]:
-    """A class without a threshold shows the reason, and no rates."""
+    """A class without a threshold shows the reason, and no rates. One that is not assured has a star."""
     thresholds = [
-        reason.replace("_", " ") if threshold is None else written_threshold(threshold)
+        reason.replace("_", " ") if threshold is None else written_threshold(threshold) + ("*" if reason else "")
         for threshold, reason in points.select("threshold", "reason").rows()
     ]
     rates = points.select(pl.when(pl.col("threshold").is_not_null()).then(pl.col("precision", "recall")))

@@ -10,14 +10,16 @@ from boxscore.charts.intervals import difference_style, interval, verdict
 from boxscore.charts.pictures import picture_folder
 from boxscore.charts.shaping import DASH, p_text
 from boxscore.comparing import EachThreshold
+from boxscore.comparing.layout import main_cause
 from boxscore.display import printable
 from boxscore.paths import Place
+from boxscore.protocols import RATES_AT_THRESHOLD
 from boxscore.report.columns import Column, numbers
 from boxscore.report.objects import lost_and_gained
 from boxscore.report.page import LeftOut, checked_path, write_page
 from boxscore.report.slices import by_telling_columns
-from boxscore.report.words import class_name, joined, without_folders
-from boxscore.tables.groups import by_names
+from boxscore.report.words import ERRORS, class_name, joined, without_folders
+from boxscore.tables.groups import By, by_names
 
 if TYPE_CHECKING:
     from boxscore.comparison import Comparison
@@ -34,8 +36,8 @@ class Section:
     rows: pl.DataFrame  # With the baseline's value as `before`, and a `verdict`.
 
     @classmethod
-    def of(cls, comparison: "Comparison", by: list[str], models: dict[str, str], metric: str | None) -> Self:
-        table = comparison.summary(by, metric).collect()
+    def of(cls, comparison: "Comparison", entries: By, models: dict[str, str], metric: str | None) -> Self:
+        table, by = comparison.summary(entries, metric).collect(), by_names(entries)
         keys = [
             [class_name(value) for value in table[name]] if name == "label" else without_folders(list(table[name]))
             for name in by
@@ -97,16 +99,17 @@ def write_comparison(
         comparison: What to report on. If it has no `by`, the images' columns that have few values are used.
         path: The file to write.
         pictures: The folder of the images' pictures, for a gallery of those that lost the most objects.
-        threshold: At which objects count as lost or gained. By default, each model's own with the best F1.
+        threshold: In place of `compare`'s. Without either, objects are lost and gained at each model's best F1.
         title: The page's heading.
     """
     file, folder = checked_path(path), picture_folder(pictures)
+    comparison = comparison._at(threshold)
     models = dict(zip(comparison.evaluations, without_folders(list(comparison.evaluations)), strict=True))
     names, baseline = list(models.values()), next(iter(comparison.evaluations.values()))
-    headline, by = baseline.protocol.metrics[0].name, by_names(comparison.by)
+    headline, by = baseline.protocol.metrics[0].name, comparison.by
     overall = Section.of(comparison, [], models, None)
     if by and by != ["label"]:
-        sliced = [Section.of(comparison, by, models, headline)]
+        sliced = [Section.of(comparison, comparison._by, models, headline)]
     else:
         sliced = by_telling_columns(baseline, lambda column: Section.of(comparison, [column], models, headline))
     sliced.append(Section.of(comparison, ["label"], models, headline))
@@ -121,8 +124,8 @@ def write_comparison(
         drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(named))
         limits = [Column("IoU limit", [f"{limit:g}" for limit in means[0]["iou"]], "name")]
         limits += [numbers(name, mean["map"]) for name, mean in zip(names, means, strict=True)]
-    left_out = LeftOut()
-    objects = lost_and_gained(comparison, models, threshold, folder, left_out) if len(models) > 1 else None
+    causes, left_out = _causes(comparison, models), LeftOut()
+    objects = lost_and_gained(comparison, models, folder, left_out) if len(models) > 1 else None
     write_page(
         file,
         "comparison.html",
@@ -131,15 +134,34 @@ def write_comparison(
         protocol=str(baseline.protocol),
         totals=baseline.totals,
         comparison=comparison,
-        cluster=joined([printable(name) for name in by_names(comparison.cluster)]),
+        drawn=printable(comparison.drawn),
         notes=[_renamed(note, models) for note in (*comparison.notes, *left_out.notes, *comparison.readings)],
         models=names,
         headline=headline,
-        leads=[_lead(name, overall, sliced, headline) for name in names[1:] or names],
+        leads=[_lead(name, overall, sliced, headline) | causes.get(name, {}) for name in names[1:] or names],
         limits=limits,
         sections=[overall, *sliced],
         objects=objects,
     )
+
+
+def _causes(comparison: "Comparison", models: dict[str, str]) -> dict[str, dict[str, Any]]:
+    """By model: the table of why AP moved, and a sentence on its largest row."""
+    if len(models) < 2 or comparison._impact is None:
+        return {}
+    baseline, *others = comparison._impact.partition_by("model")
+    causes = {}
+    for own in others:
+        name = models[own["model"][0]]
+        table = [
+            Column("Error", own["error"].to_list(), "name"),
+            Column("Meaning", [ERRORS[error] for error in own["error"]], "text"),
+            numbers(models[comparison.baseline], baseline["gain"], is_minor=True),
+            numbers(name, own["gain"], is_minor=True),
+            numbers("Difference", own["difference"], "+.3f"),
+        ]
+        causes[name] = {"errors": table, "cause": main_cause(own, baseline)}
+    return causes
 
 
 def _renamed(note: str, models: dict[str, str]) -> str:
@@ -157,4 +179,6 @@ def _lead(model: str, overall: Section, sliced: list[Section], headline: str) ->
         name: [row for row in judged if row["verdict"] == name] for name in ("better", "worse", "unclear", "untested")
     }
     own = overall.rows.filter(model=model, metric=headline)
-    return {"overall": own.row(0, named=True), "style": difference_style(own), **by_verdict}
+    rates = overall.rows.filter(pl.col("metric").is_in([metric.name for metric in RATES_AT_THRESHOLD]), model=model)
+    lead = {"overall": own.row(0, named=True), "style": difference_style(own), "errors": None, "cause": None}
+    return lead | by_verdict | {f"{name}_rates": rates.filter(verdict=name).to_dicts() for name in ("better", "worse")}

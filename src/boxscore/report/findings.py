@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from boxscore.charts.shaping import figure
-from boxscore.protocols import Protocol
 from boxscore.report.slices import Slices
 from boxscore.report.slider import Slider
 from boxscore.report.words import ERRORS, class_name, counted, joined
 
-_ENOUGH = 10  # Fewer references or images than this are often weakest by chance.
+_RISK = 0.05
+_ENOUGH = 10  # Classes with fewer references than this are often weakest by chance.
 
 
 class Finding(NamedTuple):
@@ -35,30 +35,34 @@ def weakest_classes(classes: pl.DataFrame, metric: str) -> Iterator[Finding]:
     yield Finding("Weakest class" if len(weakest) == 1 else "Weakest classes", text, "classes")
 
 
-def weakest_slice(columns: Sequence[Slices], metric: str) -> Iterator[Finding]:
-    """The slice that lies farthest below the best of its column."""
-    gaps = []
-    for slices in columns:
-        sizes = slices.images or [0] * len(slices.names)
-        rows = [row for row in zip(slices.values, slices.names, sizes, strict=True) if row[0] is not None]
-        common = [row for row in rows if row[2] >= _ENOUGH]
-        rows = sorted(common if len(common) > 1 else rows)
-        if len(rows) > 1:
-            (low, name, images), (high, best, _) = rows[0], rows[-1]
-            size = f" ({counted(images, 'image')})" if images else ""
-            text = f"{metric} is {figure(low)} where {slices.title} is {name}{size}, against {figure(high)} for {best}."
-            gaps.append(((high or 0) - (low or 0), text))
-    if gaps and max(gaps)[0] > 0:
-        yield Finding("Weakest slice", max(gaps)[1], "slices")
+def weakest_slice(columns: Sequence[Slices], metric: str, classes: int) -> Iterator[Finding]:
+    """The lowest of the slices that lie below the others of their column by more than chance."""
+    tested = [(slices.title, slices.gaps) for slices in columns if slices.gaps is not None]
+    weak = [(title, gaps, row) for title, gaps in tested for row in _clearly_weak(gaps, len(tested))]
+    if weak:
+        title, gaps, row = min(weak, key=lambda each: each[2]["value"])
+        size = f" ({counted(row['images'], 'image')})" if row["images"] else ""
+        text = f"{metric} is {figure(row['value'])} where {title} is {row['name']}{size}"
+        yield Finding("Weakest slice", f"{text}, {_against(row, gaps['name'], classes)}", "slices")
 
 
-def weakest_size(metrics: dict[str, float | None], protocol: Protocol) -> Iterator[Finding]:
-    sized = [metric for metric in protocol.metrics if metric.size and metric.kind == "AP"]
-    rows = sorted((value, metric.size) for metric in sized if (value := metrics[metric.name]) is not None)
-    if len(rows) > 1 and rows[0][0] < rows[-1][0]:
-        (low, weakest), (high, best) = rows[0], rows[-1]
-        text = f"AP is {figure(low)} for {weakest} objects, against {figure(high)} for {best} ones."
+def weakest_size(gaps: pl.DataFrame, metric: str, classes: int) -> Iterator[Finding]:
+    if weak := _clearly_weak(gaps, 1):
+        row = min(weak, key=lambda each: each["value"])
+        text = f"{metric} is {figure(row['value'])} for {row['size']} objects, {_against(row, gaps['size'], classes)}"
         yield Finding("Weakest size", text, "overview")
+
+
+def _clearly_weak(gaps: pl.DataFrame, columns: int) -> list[dict[str, Any]]:
+    """Each column that is looked at is another chance of a false alarm."""
+    return gaps.filter(pl.col("difference") < 0, pl.col("p_value") * columns < _RISK).to_dicts()
+
+
+def _against(row: dict[str, Any], names: pl.Series, classes: int) -> str:
+    others = names.filter(names.ne_missing(row[names.name]))
+    where = f"for {others.item()}" if len(others) == 1 else "elsewhere"
+    shared = f", on the {counted(row['classes'], 'class')} that they share" if row["classes"] < classes else ""
+    return f"against {figure(row['elsewhere'])} {where}{shared}."
 
 
 def costliest_error(impact: pl.DataFrame, iou: float) -> Iterator[Finding]:

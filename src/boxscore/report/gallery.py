@@ -120,7 +120,7 @@ def suspicion(row: Mapping[str, Any]) -> str:
     return {
         "wrong_label": f"Labelled “{label}”, but detected as “{seen}”",
         "missing": f"Detected as “{seen}”, but not labelled",
-        "repeated": f"Labelled “{label}” twice",
+        "repeated": f"Perhaps labelled “{label}” twice",
     }[row["suspicion"]]
 
 

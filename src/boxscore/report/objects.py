@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from boxscore.charts.shaping import DASH
-from boxscore.comparing.changes import EachThreshold, each_threshold
+from boxscore.comparing.changes import CHANGES
 from boxscore.metrics.thresholds import Threshold
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, count_columns, numbers
@@ -24,23 +24,23 @@ if TYPE_CHECKING:
 def lost_and_gained(
     comparison: "Comparison",
     models: dict[str, str],
-    threshold: EachThreshold | None,
     folder: Path | None,
     left_out: LeftOut,
 ) -> dict[str, Any]:
     """Each model's counts at its threshold, and the objects that it lost and gained."""
     evaluations = comparison.evaluations
-    iou, labels = comparison.protocol.counting_limit, evaluations[comparison.baseline].classes["label"]
-    given = [_best_threshold(each, iou) for each in evaluations.values()] if threshold is None else threshold
-    thresholds = dict(zip(evaluations, each_threshold(list(evaluations), labels, given), strict=True))
+    iou = comparison.iou
+    thresholds = comparison.thresholds or {name: _best_threshold(each, iou) for name, each in evaluations.items()}
     counts = pl.concat(each.counts(thresholds[name], iou) for name, each in evaluations.items()).collect()
-    changes = comparison.changes(list(thresholds.values()), iou).select("model", "change", "image", "label")
-    tallies = {change: (pl.col("change") == change).sum() for change in ("lost", "gained")}
+    columns = {"model": pl.String, "change": pl.String, "image": pl.String, "label": pl.String}
+    changes = left_out.unless_crowded("changes", lambda: comparison.changes(list(thresholds.values()), iou))
+    changes = pl.LazyFrame(schema=columns) if changes is None else changes.select(list(columns))
+    tallies = {change: (pl.col("change") == change).sum() for change in CHANGES}
     by_class = changes.group_by("model", "label").agg(**tallies).collect()
     by_class = by_class.sort("lost", "gained", "model", "label", descending=[True, False, False, False])
     found = {
         "iou": iou,
-        "is_chosen": threshold is not None,
+        "is_chosen": comparison.thresholds is not None,
         "counts": [
             Column("Model", list(models.values()), "name"),
             Column("Threshold", list(map(_shown, thresholds.values()))),
@@ -51,6 +51,8 @@ def lost_and_gained(
             *[Column("Model", [models[name] for name in by_class["model"]], "text")] * (len(models) > 2),
             numbers("Lost", by_class["lost"], ","),
             numbers("Gained", by_class["gained"], ","),
+            numbers("New FP", by_class["new_fp"], ",", is_minor=True),
+            numbers("Cured FP", by_class["cured_fp"], ",", is_minor=True),
         ],
         "cards": [],
     }

@@ -12,6 +12,7 @@ from boxscore.charts import theme
 from boxscore.charts.pictures import picture_folder
 from boxscore.charts.shaping import Keyed
 from boxscore.charts.thinning import thin_pr_curve
+from boxscore.display import printable
 from boxscore.errors import InputError
 from boxscore.metrics.thresholds import Threshold
 from boxscore.paths import Place
@@ -31,7 +32,7 @@ from boxscore.report.page import LeftOut, checked_path, write_page
 from boxscore.report.slices import Slices, by_telling_columns
 from boxscore.report.slider import Slider
 from boxscore.report.words import metric_meanings, without_folders
-from boxscore.tables.groups import By, by_names
+from boxscore.tables.groups import By, by_entries, slice_name
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
@@ -61,7 +62,7 @@ def write_report(
     """
     file, folder, protocol = checked_path(path), picture_folder(pictures), evaluation.protocol
     iou, headline = protocol.counting_limit, protocol.metrics[0].name
-    slices = [Slices.of(evaluation, column) for column in by_names(by) if column != "label"]
+    slices = [Slices.of(evaluation, column) for column in by_entries(by) if slice_name(column) != "label"]
     if by is None:
         slices = by_telling_columns(evaluation, lambda column: Slices.of(evaluation, column))
     if isinstance(threshold, pl.LazyFrame):
@@ -70,6 +71,7 @@ def write_report(
     slider = Slider.of(evaluation, curves["score"], threshold, iou)
     references = slider.start.select("label", references=pl.col("tp") + pl.col("fn"))
     classes = references.join(evaluation.summary("label").collect(), on="label", how="left", maintain_order="left")
+    scored = classes[headline].count()
     aps = evaluation.average_precision().collect()
     left_out = LeftOut()
     impact = left_out.unless_crowded(
@@ -117,7 +119,7 @@ def write_report(
         findings=[
             *findings.nothing_to_judge(evaluation.totals),
             *findings.weakest_classes(classes, headline),
-            *([*findings.weakest_slice(slices, headline)] or findings.weakest_size(evaluation.metrics, protocol)),
+            *([*findings.weakest_slice(slices, headline, scored)] or _weakest_size(evaluation, headline, scored)),
             *([] if impact is None else findings.costliest_error(impact, iou)),
             *findings.at_threshold(slider, is_chosen=threshold is not None),
         ],
@@ -134,12 +136,21 @@ def write_report(
         mix_ups=None if confusion is None else mix_up_columns(confusion),
         calibration=calibration,
         floor=_PRECISION_FLOOR,
+        clusters=printable(evaluation.clusters),
         recommended=[
             class_names(points[0]["label"]),
             *(column for each in points for column in operating_point_columns(each)),
         ],
         **images,
     )
+
+
+def _weakest_size(evaluation: "Evaluation", metric: str, classes: int) -> list[findings.Finding]:
+    if not any(each.size for each in evaluation.protocol.metrics):
+        return []
+    with suppress(InputError):  # The sizes may be unknown.
+        return list(findings.weakest_size(evaluation.slice_gaps("size").collect(), metric, classes))
+    return []
 
 
 def _thin_curves(evaluation: "Evaluation", iou: float) -> pl.DataFrame:
@@ -162,7 +173,7 @@ def _images(
     """The worst images and the suspect labels: as cards if there are pictures, and otherwise as tables."""
     worst = evaluation.worst_images(threshold, iou).head(gallery.MOST_CARDS).collect().filter(pl.col("errors") > 0)
     suspects = left_out.unless_crowded(
-        "suspect labels", lambda: evaluation.label_suspects().head(gallery.MOST_CARDS).collect()
+        "suspect labels", lambda: evaluation.label_suspects(most=gallery.MOST_CARDS).collect()
     )
     shown: dict[str, Any] = {"worst": [], "suspects": None if suspects is None else [], "has_pictures": False}
     if folder:

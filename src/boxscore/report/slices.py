@@ -12,6 +12,7 @@ from boxscore.display import printable
 from boxscore.errors import InputError
 from boxscore.report.columns import Column, metric_columns, numbers
 from boxscore.report.words import without_folders
+from boxscore.tables.groups import slice_name
 
 if TYPE_CHECKING:
     from boxscore.evaluation import Evaluation
@@ -42,23 +43,28 @@ class Slices:
 
     title: str
     names: list[str]
-    values: list[float | None]  # Of the first metric.
-    images: list[int] | None  # None for sizes and columns of the references.
+    gaps: pl.DataFrame | None  # `slice_gaps`, with each slice's `name` and `images`. None for slices of classes.
     table: list[Column]
     note: str | None
 
     @classmethod
-    def of(cls, evaluation: "Evaluation", column: str) -> Self:
-        summary = evaluation.summary(column).collect()
+    def of(cls, evaluation: "Evaluation", entry: str | pl.Expr) -> Self:
+        summary, column = evaluation.summary(entry).collect(), slice_name(entry)
         headline, note = evaluation.protocol.metrics[0].name, None
+        gaps, sizes = None, None
+        if isinstance(entry, str) and column in evaluation.images.columns:
+            sizes = dict(evaluation.images[column].alias("key").value_counts().iter_rows())
+        with suppress(InputError):  # Slices of classes have no class in common.
+            found = evaluation.slice_gaps(entry).collect()
+            keys = found.to_series(0).to_list()
+            counts = pl.Series("images", [sizes.get(key) if sizes else None for key in keys], pl.Int64)
+            gaps = found[:, 1:].hstack([pl.Series("name", without_folders(keys), pl.String), counts])
         if len(summary) > _MOST_LISTED:
             note = f"{_MOST_LISTED:,} of {len(summary):,} slices, evenly from the weakest to the strongest."
             summary = summary[summary[headline].arg_sort(nulls_last=True).gather(evenly(len(summary), _MOST_LISTED))]
-        keys, images = summary.to_series(0), None
-        table = [Column(printable(column), without_folders(keys.to_list()), "name")]
-        if column in evaluation.images.columns:
-            sizes = dict(evaluation.images[column].alias("key").value_counts().iter_rows())
-            images = [sizes.get(key, 0) for key in keys]
-            table.append(numbers("Images", images, ","))
+        keys = summary.to_series(0).to_list()
+        table = [Column(printable(column), without_folders(keys), "name")]
+        if sizes is not None:
+            table.append(numbers("Images", [sizes.get(key, 0) for key in keys], ","))
         table += metric_columns(summary, evaluation.protocol)
-        return cls(table[0].title, table[0].cells, summary[headline].to_list(), images, table, note)
+        return cls(table[0].title, table[0].cells, gaps, table, note)

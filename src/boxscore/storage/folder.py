@@ -96,13 +96,14 @@ def table_path(folder: Path, name: str) -> Path:
     return ready if ready.exists() else folder / ready.name
 
 
-def progress_of_saves(folder: Path) -> tuple[list[str], str | None]:
+def progress_of_saves(folder: Path) -> tuple[str | None, list[str]]:
     """Changes with every file that a save moves into place, so a reader can tell that it was overtaken."""
+    # The id comes first. Otherwise a save that begins between the two would look as if it had ended.
+    latest = run_id(table_path(folder, MANIFEST))
     try:
-        waiting = sorted(path.name for path in (folder / _READY).iterdir())
+        return latest, sorted(path.name for path in (folder / _READY).iterdir())
     except OSError:
-        waiting = []
-    return waiting, run_id(table_path(folder, MANIFEST))
+        return latest, []
 
 
 def run_id(path: Path) -> str | None:

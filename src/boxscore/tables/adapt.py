@@ -29,7 +29,7 @@ def adapt(dataset: Dataset, protocol: Protocol) -> Dataset:
     )
     if protocol.class_agnostic:
         return _as_one_class(dataset)
-    return _with_ancestors(dataset) if protocol.hierarchy and len(dataset.hierarchy) else dataset
+    return with_ancestors(dataset) if protocol.hierarchy and len(dataset.hierarchy) else dataset
 
 
 def _drop_references(dataset: Dataset, protocol: Protocol) -> Dataset:
@@ -80,7 +80,7 @@ def _as_one_class(dataset: Dataset) -> Dataset:
     )
 
 
-def _with_ancestors(dataset: Dataset) -> Dataset:
+def with_ancestors(dataset: Dataset) -> Dataset:
     """A box or a present class holds for the class's ancestors, and an absent class for its descendants."""
     closure = dataset.hierarchy.unique()
     while True:

@@ -50,12 +50,17 @@ class Geometry(NamedTuple):
     from_list: bool
 
 
+def is_tidy(schema: pl.Schema) -> bool:
+    """Whether a table is laid out as an evaluation hands its boxes out."""
+    return schema.get("box_area") == pl.Float64 and all(name in schema for name in ("image", "label", *GEOMETRY))
+
+
 def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
     """Check a source, reporting every broken rule together."""
     of_image = image_columns(source, role, options.image_columns)
     of_class = class_columns(source, options.class_agnostic)
     score = [require_column(source.boxes, "score", source.origin)] if role == "detections" else []
-    as_written = options.as_pycocotools and source.format == "coco"
+    as_written = options.as_pycocotools and (source.format == "coco" or is_tidy(source.boxes.schema))
     inspection, geometry, markers = check_real_boxes(
         source, role, options.lists.box_format, options.of(role).box_format, as_written=as_written
     )
@@ -82,7 +87,13 @@ def check_boxes(source: Source, role: Role, options: Options) -> Boxes:
         len(table), partial(Keys.of, of_image, images), partial(Keys.of, of_class, labels)
     )
     image_keys = dataclasses.replace(image_keys, coded=image_keys.coded.head(len(table)))
-    used = (*(of_image.values() if "image" not in of_image else [of_image["image"]]), of_class.get("label"), *score)
+    used: tuple[str | None, ...] = (
+        *(of_image.values() if "image" not in of_image else [of_image["image"]]),
+        of_class.get("label"),
+        *score,
+    )
+    if is_tidy(table.schema):
+        used += ("box_area", *(options.continues.added_columns.get(role, ()) if options.continues else ()))
     others = table_of([each for each in table if each.name not in (*used, *geometry.columns, FILE, LINE, ROW)])
     return Boxes(
         source, image_keys, label_keys, values, others, geometry.box_format, geometry.from_list, markers is not None
@@ -134,6 +145,9 @@ def _geometry(inspection: Inspection, box: tuple[str, ...], box_format: BoxForma
 
     starts = range(0, len(finite), _ROWS_IN_CACHE)
     together(len(finite), *(partial(fill, slice(start, start + _ROWS_IN_CACHE)) for start in starts))
+    if is_tidy(inspection.source.boxes.schema):  # The last bits of an area count, for as long as its corners stand.
+        stated = inspection.source.boxes["box_area"].to_numpy()
+        np.copyto(geometry[4], stated, where=np.isclose(geometry[4], stated, rtol=1e-6, atol=0))
     inspection.forbid(~finite, "the box is not four finite numbers below 1e18", *box)
     inverted = " (inverted corners, or sizes where corners belong)" if box_format in ("xyxy", "yxyx") else ""
     inspection.forbid(negative & finite, f"the box has a negative width or height{inverted}", *box)
@@ -163,6 +177,8 @@ def reference_fields(inspection: Inspection, box_area: Floats, *, as_written: bo
         stated = inspection.optional_numbers(name, "the area is not a number")
         inspection.forbid((stated < 0) | np.isinf(stated), "the area is negative or infinite", name)
         is_missing = np.isnan(stated) if as_written else np.isnan(stated) | is_placeholder(stated)
+        if is_tidy(table.schema):  # An area that was only the box's follows the box, if that has been changed.
+            is_missing |= stated == table["box_area"].to_numpy()
         area = np.where(is_missing, box_area, stated)
     flags = dict.fromkeys(("crowd", "ignore", "difficult"), np.zeros(len(area), dtype=bool))
     for meaning in flags:

@@ -13,14 +13,23 @@ from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import ROW, Source
 from boxscore.tables.boxes import Boxes, check_boxes
+from boxscore.tables.class_map import refuse_slips
 from boxscore.tables.classes import ClassJoin, join_classes
 from boxscore.tables.dataset import Dataset
-from boxscore.tables.ids import UNKNOWN
+from boxscore.tables.ids import UNKNOWN, inverted, pick
 from boxscore.tables.images import ImageJoin, join_images
+from boxscore.tables.keys import SOURCE_FILE
 from boxscore.tables.options import Options, Side
-from boxscore.tables.reading import JoinReading, Reading, SideReading
+from boxscore.tables.reading import JoinReading, Reading, Renamings, SideReading
 from boxscore.tables.units import Conversion, conversions
-from boxscore.tables.verified import index_hierarchy, index_image_labels, labels_mentioned, read_image_labels
+from boxscore.tables.verified import (
+    hierarchy_after_map,
+    index_hierarchy,
+    index_image_labels,
+    labels_after_map,
+    labels_mentioned,
+    read_image_labels,
+)
 
 
 class Linked(NamedTuple):
@@ -66,6 +75,7 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     image_indices = [side.images.spread(places) for side, places in zip(sides, images.places, strict=True)]
     join = partial(join_classes, *sides, mentioned=labels_mentioned(image_labels, options))
     classes = join(options)
+    class_map, unused = _map_as_recorded(classes, options, has_detections=len(sides[1].source.boxes) > 0)
     class_indices = [side.labels.spread(places) for side, places in zip(sides, classes.places, strict=True)]
     try:
         converted, are_pixels = conversions(sides, images.images, image_indices, options)
@@ -80,23 +90,50 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
         ),
         classes=JoinReading.of(classes.by, *classes.places),
         images_are_listed=images.are_listed,
+        image_columns=tuple(dict.fromkeys(images.columns)),
+        class_map=class_map,
+        unused_in_class_map=unused,
     )
     dataset = Dataset(
-        images=images.images,
+        images=_with_source_files(images, sides[0]),
         classes=classes.classes,
         references=linked[0].table(images.images),
         detections=linked[1].table(images.images),
         reference_columns=linked[0].user_columns(images.columns),
         detection_columns=linked[1].user_columns(images.columns),
-        image_labels=index_image_labels(image_labels, images.images, classes.classes),
-        hierarchy=index_hierarchy(options.hierarchy, classes.classes),
+        image_labels=labels_after_map(
+            index_image_labels(image_labels, images.images, classes.unmapped), classes.mapping.moves
+        ),
+        hierarchy=hierarchy_after_map(index_hierarchy(options.hierarchy, classes.unmapped), classes.mapping.moves),
         in_pixels=are_pixels,
         reading=reading,
     )
-    if options.subset:
-        kept = [pl.Series(np.flatnonzero(index != UNKNOWN)) for index in image_indices]
+    if options.subset or options.class_map:
+        kept = [
+            pl.Series(np.flatnonzero((side.image_index != UNKNOWN) & (side.class_index != UNKNOWN))) for side in linked
+        ]
         dataset = dataset.with_references(kept[0]).with_detections(kept[1])
     return Built(dataset, linked, images, classes, join)
+
+
+def _map_as_recorded(join: ClassJoin, options: Options, has_detections: bool) -> tuple[Renamings, tuple[str, ...]]:
+    """The class map and its keys that named no class. One that is handed on is recorded as it was."""
+    if (earlier := options.continues) and earlier.reading and earlier.class_map == options.class_map:
+        return earlier.reading.class_map, earlier.reading.unused_in_class_map
+    if has_detections:
+        refuse_slips(join.unmapped, options.class_map, join.mapping.unused)
+    return options.class_map, tuple(join.mapping.unused)
+
+
+def _with_source_files(join: ImageJoin, references: Boxes) -> pl.DataFrame:
+    """Where each file of the references holds its own images, as with a file for each video, the images say which."""
+    keys, images, places = references.images.distinct, join.images, join.places[0]
+    if SOURCE_FILE not in keys or SOURCE_FILE in images or SOURCE_FILE in references.user_columns:
+        return images
+    files = pl.DataFrame({"place": places, "file": keys[SOURCE_FILE]}).filter(places != UNKNOWN).unique()
+    if files["place"].is_duplicated().any() or files["file"].n_unique() > len(files) / 2:
+        return images
+    return images.with_columns(pick(files["file"], inverted(files["place"].to_numpy(), len(images))).alias(SOURCE_FILE))
 
 
 def input_rows(source: Source) -> pl.Series:
@@ -111,8 +148,9 @@ def _check_sides(references: Source, detections: Source, options: Options) -> tu
     """`box_format` is for the list columns of tables. Failing those, it is for the detections' JSON."""
     listed = options.lists.box_format
     without = dataclasses.replace(options, lists=Side())
-    first = check_boxes(references, "references", options if references.format == "table" else without)
-    is_spent = first.from_list and references.format == "table" and detections.format != "table"
+    are_tables = ["table" in (side.format, side.file_format) for side in (references, detections)]
+    first = check_boxes(references, "references", options if are_tables[0] else without)
+    is_spent = first.from_list and are_tables[0] and not are_tables[1]
     second = check_boxes(detections, "detections", without if is_spent else options)
     if listed not in (None, first.box_format, second.box_format):
         raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.arrays import Integers
-from boxscore.errors import InputError
+from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, holds_names, plain
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.ids import UNKNOWN, listed_once, most_found, positions, spelled
@@ -111,6 +111,13 @@ def find(wanted: pl.Series, known: pl.Series) -> Integers:
     if UNKNOWN not in places or (wanted.dtype.is_integer() and known.dtype.is_integer()):
         return places
     return np.where(places == UNKNOWN, positions(folded(wanted), folded(known)), places)
+
+
+def class_row(labels: pl.Series, name: object, option: str) -> int:
+    """Where a class that the user has typed stands in the list."""
+    if (row := find(pl.Series([str(name)]), labels)[0]) == UNKNOWN:
+        raise InputError(f"{option}: there is no class {name!r}. The classes are {listing(labels, 20)}.")
+    return int(row)
 
 
 def one_spelling_each(names: pl.Series, detected: pl.Series) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, holds_names
 from boxscore.formats.source import FILE, LINE
@@ -27,6 +27,7 @@ from boxscore.tables.class_lists import (
     look_up,
     one_spelling_each,
 )
+from boxscore.tables.class_map import Mapped, mapped
 from boxscore.tables.ids import UNKNOWN, listed_once, most_found, pick, positions, spelled, union
 from boxscore.tables.keys import is_among
 from boxscore.tables.options import Options
@@ -49,6 +50,8 @@ class ClassJoin(NamedTuple):
     strays: int  # How many of the detections' classes the references neither have nor list.
     is_declared: bool  # The references list their classes, so a stray one is odd.
     dialects: list[Dialect]
+    unmapped: pl.DataFrame  # The list before the class map, by which other tables name their classes.
+    mapping: Mapped
 
 
 class _Found(NamedTuple):
@@ -61,6 +64,9 @@ class _Found(NamedTuple):
     @property
     def strays(self) -> int:
         return int(np.count_nonzero(self.places == UNKNOWN))
+
+    def where(self, chosen: Flags) -> "_Found":
+        return self if chosen.all() else self._replace(shown=self.shown.filter(chosen), places=self.places[chosen])
 
 
 class _Known(NamedTuple):
@@ -75,7 +81,7 @@ def join_classes(references: Boxes, detections: Boxes, options: Options, mention
     """`mentioned` are classes that belong in the list even if no box has them."""
     lists = class_lists(references, detections, options.classes)
     declared, theirs = settle_blank_lines(*lists, references, detections, options)
-    known = _known(references, declared, detections, mentioned)
+    known = _known(references, declared, detections, mentioned, may_grow=options.continues is not None)
     labels = labels_of(detections, known.classes)
     numberings = _ordinary_numberings(references, detections, labels, options)
     readings = [
@@ -99,26 +105,33 @@ def join_classes(references: Boxes, detections: Boxes, options: Options, mention
     ]
 
     classes, own, places = known.classes, known.places, best.places.copy()
-    if not (known.is_declared or options.class_agnostic):
+    moved: Integers = np.arange(len(classes))
+    # The user's map settles the classes that it names, whatever they look like.
+    unsettled = best.where(~_is_mapped(best.shown, options) | (places != UNKNOWN))
+    if not (known.is_declared or options.class_agnostic or options.class_map):
         _refuse_ids_among_names(classes["label"], best.shown, references.source.origin)
         _refuse_ids_among_names(best.shown, classes["label"], detections.source.origin)
     if (is_new := places == UNKNOWN).any():
-        if not options.class_agnostic:
-            _refuse_unrelated(best, classes, detections.source.origin)
+        if unsettled.strays and not options.class_agnostic and not _is_mapped(classes["label"], options).any():
+            _refuse_unrelated(unsettled, classes, detections.source.origin)
         classes, moved, places[is_new] = _extended(classes, best.shown.filter(is_new), keep_order=known.is_declared)
         own, places[~is_new] = moved.take(own), moved.take(places[~is_new])
+    unmapped = _with_metadata(_told_apart(classes), options.classes)
+    mapping = mapped(unmapped, options.class_map)
+    own, places = mapping.moves.take(own), mapping.moves.take(places)
+    is_stray = is_new & (places != UNKNOWN) & ~np.isin(places, mapping.moves.take(moved))
     return ClassJoin(
-        _with_metadata(_told_apart(classes), options.classes),
-        (own, places),
-        best.by,
-        best.strays,
-        known.is_declared,
-        dialects,
+        mapping.classes, (own, places), best.by, int(is_stray.sum()), known.is_declared, dialects, unmapped, mapping
     )
 
 
+def _is_mapped(names: pl.Series, options: Options) -> Flags:
+    keys = pl.Series([old for old, _ in options.class_map], dtype=pl.String)
+    return find(names, keys) != UNKNOWN if len(keys) else np.zeros(len(names), dtype=bool)
+
+
 def _known(
-    references: Boxes, declared: pl.DataFrame | None, detections: Boxes, mentioned: Sequence[pl.Series]
+    references: Boxes, declared: pl.DataFrame | None, detections: Boxes, mentioned: Sequence[pl.Series], may_grow: bool
 ) -> _Known:
     ids, names = labels_of(references, None)
     if declared is None and names is not None and has_one_name_each(ids, names):
@@ -135,6 +148,10 @@ def _known(
     if names is not None:
         readings.insert(0, find(names, classes["label"]))
     places = most_found(readings)
+    if may_grow and (is_new := places == UNKNOWN).any():
+        classes, _, places[is_new] = _extended(
+            classes, (ids if names is None else names).filter(is_new), keep_order=True
+        )
     if UNKNOWN in places:
         row = int(np.argmax(references.labels.spread(places) == UNKNOWN))
         raise InputError(
@@ -199,6 +216,8 @@ def _names_on_both_sides(
         return by_name
     if options.class_offset is not None or options.coco_ids or options.class_agnostic:
         return by_name if is_named.all() else by_id._replace(shown=by_name.shown)
+    if _is_mapped(by_name.shown, options).any() or _is_mapped(classes["label"], options).any():
+        return by_name
     if is_named.any() or (own_list is not None and (find(own_list["label"], classes["label"]) != UNKNOWN).any()):
         return by_name
     raise InputError(

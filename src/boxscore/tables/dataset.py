@@ -39,16 +39,18 @@ class Dataset:
 
     def of_images(self, kept: pl.Series) -> Self:
         """Keep the flagged images alone, with their boxes."""
-        is_kept = pl.lit(kept).gather(pl.col("image_index"))
-        place = (pl.lit(kept.cum_sum()).gather(pl.col("image_index")) - 1).alias("image_index")
-        rows = [side.select(is_kept.arg_true()).to_series() for side in (self.references, self.detections)]
+        return self._keeping(kept, "image_index").replace(images=self.images.filter(kept))
+
+    def of_classes(self, kept: pl.Series) -> Self:
+        """Keep the flagged classes alone, with their boxes."""
+        hierarchy = _renumbered(_renumbered(self.hierarchy, kept, "class_index"), kept, "parent_index")
+        return self._keeping(kept, "class_index").replace(classes=self.classes.filter(kept), hierarchy=hierarchy)
+
+    def _keeping(self, kept: pl.Series, index: str) -> Self:
+        rows = [kept.gather(side[index]).arg_true() for side in (self.references, self.detections)]
         subset = self.with_references(rows[0]).with_detections(rows[1])
-        return subset.replace(
-            images=self.images.filter(kept),
-            references=subset.references.with_columns(place).rechunk(),
-            detections=subset.detections.with_columns(place).rechunk(),
-            image_labels=self.image_labels.filter(is_kept).with_columns(place),
-        )
+        tables = ("references", "detections", "image_labels")
+        return subset.replace(**{name: _renumbered(getattr(subset, name), kept, index) for name in tables})
 
     def with_references(self, rows: pl.Series) -> Self:
         """Keep these rows of the references, in this order."""
@@ -57,6 +59,12 @@ class Dataset:
     def with_detections(self, rows: pl.Series) -> Self:
         """Keep these rows of the detections, in this order."""
         return self.replace(detections=self.detections[rows], detection_columns=_take(self.detection_columns, rows))
+
+
+def _renumbered(table: pl.DataFrame, kept: pl.Series, index: str) -> pl.DataFrame:
+    """The rows that point at a kept image or class, now pointing at its place among those."""
+    table = table.filter(kept.gather(table[index]))
+    return table.with_columns((kept.cum_sum().gather(table[index]) - 1).alias(index)).rechunk()
 
 
 def _take(columns: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:

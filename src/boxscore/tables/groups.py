@@ -8,14 +8,53 @@ import polars as pl
 from boxscore.arrays import Integers, table_of
 from boxscore.errors import InputError, listing, one_or_many
 
-By = str | Sequence[str] | None
+Names = str | Sequence[str] | None
+By = str | pl.Expr | Sequence[str | pl.Expr] | None
+
+
+def column_names(given: Names, option: str = "by") -> list[str]:
+    """For an option that takes names, and no expressions."""
+    names = [] if given is None else one_or_many(given)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{option} must be a column name or a list of them, not {given!r}.")
+    return list(dict.fromkeys(names))
+
+
+def by_entries(by: By) -> list[str | pl.Expr]:
+    """The names and expressions of `by`, each once."""
+    entries: dict[str, str | pl.Expr] = {}
+    for entry in [] if by is None else one_or_many(by):
+        if not isinstance(entry, str | pl.Expr) or (isinstance(entry, pl.Expr) and entry.meta.has_multiple_outputs()):
+            raise InputError(f"by must be a column name, an expression for one column, or a list of them, not {by!r}.")
+        entry = entry.meta.output_name() if isinstance(entry, pl.Expr) and entry.meta.is_column() else entry
+        earlier = entries.setdefault(name := slice_name(entry), entry)
+        if earlier is not entry and not (isinstance(earlier, str) and isinstance(entry, str)):
+            raise InputError(f"by has two columns named {name!r}. Give the expression another name with .alias().")
+    return list(entries.values())
 
 
 def by_names(by: By) -> list[str]:
-    names = [] if by is None else one_or_many(by)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"by must be a column name or a list of them, not {by!r}.")
-    return list(dict.fromkeys(names))
+    """The names that the columns of `by` have in a result."""
+    return list(map(slice_name, by_entries(by)))
+
+
+def slice_name(entry: str | pl.Expr) -> str:
+    """In a result, `image` and `label` are always the image and the class. An expression of them is a group."""
+    if isinstance(entry, str):
+        return entry
+    name = entry.meta.output_name(raise_if_undetermined=False) or ""
+    return f"{name}_group" if name in ("image", "label") else name
+
+
+def column_from(table: pl.LazyFrame, expression: pl.Expr) -> pl.Series:
+    """Evaluate a user's expression, which must give a value for each row."""
+    try:
+        values, rows = pl.collect_all([table.select(expression.alias("value")), table.select(pl.len())])
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"Cannot evaluate {expression}: {str(error).splitlines()[0]}") from None
+    if len(values) != rows.item():
+        raise InputError(f"{expression} must give a value for each of {rows.item():,} rows, and gives {len(values):,}.")
+    return values.to_series()
 
 
 def group_numbers(keys: pl.DataFrame, rows: int, also: pl.DataFrame | None = None) -> tuple[pl.DataFrame, Integers]:
@@ -35,9 +74,9 @@ def group_numbers(keys: pl.DataFrame, rows: int, also: pl.DataFrame | None = Non
     return _renamed(groups, keys.columns), found.select("index").collect().to_series().to_numpy()
 
 
-def image_clusters(images: pl.DataFrame, cluster: By) -> Integers:
+def image_clusters(images: pl.DataFrame, cluster: Names) -> Integers:
     """Number the images by columns within which they are alike, such as a video. Without any, each is its own."""
-    if not (names := by_names(cluster)):
+    if not (names := column_names(cluster, "cluster")):
         return np.arange(len(images), dtype=np.uint32)
     for name in names:
         if name not in images.columns:

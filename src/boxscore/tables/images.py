@@ -57,7 +57,7 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
         ]
         best, *others = pair_lists(found, known._replace(namings=chosen))
     places = settled_places(best, found, known)
-    is_listed = is_complete or given is not None
+    is_listed = is_complete or (given is not None and not _may_grow(options))
     if (places == UNKNOWN).all() and is_used.any() and (options.subset or not is_listed):
         _refuse_named_otherwise(found, known)
     known = _with_sizes_of(found, places, known, options)
@@ -94,6 +94,12 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
     )
 
 
+def _may_grow(options: Options) -> bool:
+    """An evaluation hands on its images, but they are complete only if they were listed for it."""
+    reading = options.continues and options.continues.reading
+    return bool(reading and not reading.images_are_listed and not options.subset)
+
+
 def _lists_every_image(side: Boxes) -> bool:
     return side.source.images is not None and side.source.lists_every_image
 
@@ -117,6 +123,8 @@ def _with_users_list(
     own, listed = (inverted(rows, len(true.table) + len(added)) for rows in (np.arange(len(true.table)), places))
 
     is_complete, is_kept = _lists_every_image(references), listed != UNKNOWN
+    if _may_grow(options):
+        is_kept[:] = True
     is_needed = is_complete | flagged(references.of_images_with_boxes(true.rows), len(true.table))
     if len(missing := np.flatnonzero(is_needed & ~is_kept[: len(true.table)])) and not options.subset:
         is_selection = len(added) < min(len(missing), len(places))

@@ -8,6 +8,8 @@ import numpy as np
 from boxscore.arrays import Integers, flagged
 from boxscore.tables.ids import UNKNOWN
 
+Renamings = tuple[tuple[str, str | None], ...]  # Each class and what it becomes, as text. None drops it.
+
 
 @dataclass(frozen=True)
 class SideReading:
@@ -60,9 +62,16 @@ class Reading:
     images: JoinReading
     classes: JoinReading
     images_are_listed: bool  # False where the images are just those that some box names.
+    image_columns: tuple[str, ...] = ()  # Those that name an image together, if several do.
+    class_map: Renamings = ()
+    unused_in_class_map: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        used = [new for old, new in self.class_map if old not in self.unused_in_class_map]
+        mapped = (
+            f" The class map renamed {len(used) - used.count(None)} and dropped {used.count(None)}." if used else ""
+        )
         return (
             f"Read references as {self.references} and detections as {self.detections}; "
-            f"joined images {self.images} and classes {self.classes}."
+            f"joined images {self.images} and classes {self.classes}.{mapped}"
         )
