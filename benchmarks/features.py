@@ -36,7 +36,8 @@ BASELINE = "`evaluate(...).metrics`, from Polars"
 TABLES = """summary(by="label"); summary(by="camera"); summary(by="size"); summary(by="image"); average_precision();
 counts(0.5, by="label"); sweep(); sweep(by="label"); pr_curve(); outcomes(0.5); matches(); operating_points();
 operating_points(0.9); errors(); error_impact(); confusion(0.5); calibration(); calibration_error(); lrp(); miss_rate();
-log_average_miss_rate(); worst_images(0.5); label_suspects(); intervals()"""
+log_average_miss_rate(); worst_images(0.5); label_suspects(); slice_gaps("camera"); detections;
+summary(by=pl.col("area") > 999); intervals()"""
 CHARTS = """pr_curve(); sweep(); average_precision(); mean_average_precision(); summary(["label", "camera"]);
 operating_points(); confusion(0.5); error_impact(); calibration(); miss_rate()"""
 
@@ -97,9 +98,12 @@ def tasks(tables, folder):
         yield f"under `{name}`", lambda name=name: bs.evaluate(*tables, protocol=name).metrics
     yield "`print(ev)`", lambda: str(made["ev"])
     for call in map(str.strip, TABLES.split(";")):
-        yield f"`{call}`", lambda call=call: eval(f"ev.{call}", dict(made)).collect()
+        yield f"`{call}`", lambda call=call: eval(f"ev.{call}", made | {"pl": pl}).collect()
     for call in map(str.strip, CHARTS.split(";")):
         yield f"`plot.{call}`", lambda call=call: eval(f"ev.plot.{call}", dict(made)).to_dict()
+    yield "`nms`", lambda: bs.nms(tables[1]).collect()
+    yield "`with_detections(ev.detections)`", lambda: made["ev"].with_detections(made["ev"].detections).metrics
+    yield "`subset` of half the classes", lambda: made["ev"].subset(labels=pl.row_index() % 2 == 0).metrics
     yield "`report`", lambda: made["ev"].report(folder / "report.html")
     yield "`save`", lambda: made["ev"].save(folder / "run")
     yield "`load(...).metrics`", lambda: bs.load(folder / "run").metrics
@@ -108,6 +112,7 @@ def tasks(tables, folder):
         lambda: made.setdefault("both", bs.compare({"a": made["ev"], "b": other})).summary().collect(),
     )
     yield "`changes(0.5)`", lambda: made["both"].changes(0.5).collect()
+    yield "the comparison's `error_impact()`", lambda: made["both"].error_impact().collect()
     yield "the comparison's `report`", lambda: made["both"].report(folder / "compared.html")
     yield "`boxscore evaluate`", lambda: command("evaluate", *files[:2], "--images", files[2])
     yield "`boxscore report`", lambda: command("report", folder / "run", folder / "report.html")

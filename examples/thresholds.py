@@ -11,11 +11,11 @@ pl.Config.set_ascii_tables()  # So that the tables print in any encoding.
 data = Path(__file__).parent.parent / "data" / "synthetic"
 evaluation = bs.evaluate(data / "references.csv", data / "new.csv", images=data / "images.csv")
 is_early = pl.col("video") <= "v30"
-tuning, held_out = (evaluation.subset(evaluation.images.filter(half)["image"]) for half in (is_early, ~is_early))
+tuning, held_out = (evaluation.subset(half) for half in (is_early, ~is_early))
 
-# A threshold is null, with a reason, where the data cannot promise the floor.
+# A threshold is not assured where the data is too little to promise the floor.
 points = tuning.operating_points(min_precision=0.9).collect()
-print(points.select("label", "threshold", "precision", "recall", "reason"))
+print(points.select("label", "threshold", "precision", "precision_low", "recall", "assured"))
 
 tried = held_out.counts(points, by="label").collect()
 print(tried)

@@ -90,6 +90,7 @@ def test_a_table_that_leaves_detections_without_a_threshold_is_refused():
     with pytest.raises(bs.InputError, match="go by 'lens', which this evaluation's images lack"):
         evaluation.counts(points.rename({"camera": "lens"}).head(1))
     assert_frame_equal(evaluation.counts(points.to_pandas()), evaluation.counts(points))
+    assert_frame_equal(evaluation.counts(points.rename(str.upper)), evaluation.counts(points))
     with pytest.raises(bs.InputError, match="one row for each value of its keys"):
         evaluation.counts(pl.concat([points, points]))
 

@@ -24,7 +24,9 @@ _A_VIDEO = re.compile(
 )
 _FEWEST_RUNS, _MOST_STRATA = 8, 12
 _BEYOND_CHANCE = 3.5  # Standard errors. Independent images pass this in about one data set of a thousand.
-_RUN_IN_SPANS = 3  # A run's ends cut through alike images. At this length, that hides about a tenth of the variance.
+_RUN_IN_SPANS = (
+    5  # A run's ends cut through alike images. At this length, that hides about a fifteenth of the variance.
+)
 
 
 class Clusters(NamedTuple):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.arrays import Flags, Integers, table_of
 from boxscore.errors import InputError, listing, one_or_many
+from boxscore.formats.columns import plain
 from boxscore.formats.frames import as_frame
 from boxscore.matching import Matcher, Scope
 from boxscore.metrics.counting import RATES
@@ -44,7 +45,7 @@ class Thresholds:
             self._keys = pl.DataFrame({"label": [str(label) for label in threshold]}, {"label": pl.String})
             values: Iterable[Any] = threshold.values()
         elif hasattr(type(threshold), "columns"):
-            table = as_frame(threshold, "the table of thresholds")
+            table = _with_usual_spellings(as_frame(threshold, "the table of thresholds"), slicing)
             self._keys, values = _keys_of(table, slicing), table["threshold"]
         else:
             self._keys, values = pl.DataFrame(height=1), [-math.inf if threshold is None else threshold]
@@ -110,6 +111,17 @@ class Thresholds:
                 np.minimum(of_rows, len(sizes)),
                 np.select([*holding, area < 0], range(len(sizes) + 1), len(sizes) + 1),
             )
+
+
+def _with_usual_spellings(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:
+    """A table that has been through a spreadsheet may have "Label" for "label"."""
+    lists = slicing.run.lists
+    usual = ["threshold", *RATES, "label", "size", *slicing.by, *lists.images.columns, *lists.classes.columns]
+    spellings = {plain(name): name for name in usual if name not in table.columns}
+    return table_of(
+        column if column.name in usual else column.alias(spellings.pop(plain(column.name), column.name))
+        for column in table
+    )
 
 
 def _keys_of(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:

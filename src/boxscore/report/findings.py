@@ -60,7 +60,11 @@ def _clearly_weak(gaps: pl.DataFrame, columns: int) -> list[dict[str, Any]]:
 
 def _against(row: dict[str, Any], names: pl.Series, classes: int) -> str:
     others = names.filter(names.ne_missing(row[names.name]))
-    where = f"for {others.item()}" if len(others) == 1 else "elsewhere"
+    where = (
+        f"for {others.item()}"
+        if len(others) == 1 and others.item().isalpha() and others.item() not in ("True", "False")
+        else "elsewhere"
+    )
     shared = f", on the {counted(row['classes'], 'class')} that they share" if row["classes"] < classes else ""
     return f"against {figure(row['elsewhere'])} {where}{shared}."
 
