@@ -18,7 +18,7 @@ def peak_megabytes():
 
 
 def report(**results):
-    """Hand a child's results to its parent."""
+    """PiecesByPart a child's results to its parent."""
     print(json.dumps(results | {"peak": peak_megabytes()}))
 
 

@@ -8,7 +8,7 @@ from scenes import draw_scene
 from sklearn.metrics import average_precision_score
 
 import boxscore as bs
-from boxscore import anchors
+from boxscore.ranking import anchors
 
 
 def plain_roles(boxes, references, positive, negative, best_is_positive):

@@ -10,8 +10,8 @@ from conftest import exactly, refusal
 from yard import DETECTIONS, REFERENCES, table, write
 
 import boxscore as bs
+from boxscore.analysis.misreadings import sample
 from boxscore.matching import matcher
-from boxscore.misreadings import sample
 
 RIGHT = exactly(yard.expected_ap())
 

@@ -8,8 +8,8 @@ from scenes import AS_WRITTEN, draw_scene
 from scipy import stats
 
 import boxscore as bs
-from boxscore.comparing import resampling
-from boxscore.comparing.inference import holm
+from boxscore.comparison import bootstrap
+from boxscore.comparison.intervals import holm
 from boxscore.protocols import PROTOCOLS
 
 ESTIMATES = ["low", "high", "p_value", "value_low", "value_high"]
@@ -113,7 +113,7 @@ def test_the_seed_alone_decides_the_result(pair, monkeypatch):
     first = summary(1)
     assert first.equals(summary(1))
     assert not first.equals(summary(2))
-    monkeypatch.setattr(resampling, "_NUMBERS_AT_ONCE", 300 * 7)
+    monkeypatch.setattr(bootstrap, "_NUMBERS_AT_ONCE", 300 * 7)
     assert_frame_equal(first, summary(1), rel_tol=1e-9, abs_tol=1e-12)
 
 

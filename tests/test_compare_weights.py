@@ -6,8 +6,8 @@ import pytest
 from scenes import AS_WRITTEN, draw_scene
 
 import boxscore as bs
-from boxscore.comparing import Models, curves, figures, resampling
-from boxscore.comparing.weights import Weights
+from boxscore.comparison import Models, bootstrap, curves, figures
+from boxscore.comparison.weights import Weights
 from boxscore.protocols import PROTOCOLS
 
 SLICINGS = [[], ["label"], ["camera"], ["size"], ["occluded", "camera", "label"]]
@@ -40,7 +40,7 @@ def weighted(evaluation, by, weights):
     summary = evaluation.summary(by).collect()
     own = figures.Figures(model.matcher, model.slicing(by), np.arange(len(weights)), model.matcher.protocol.metrics)
     drawn = Weights(weights, boxes=np.full(len(weights), 1000))
-    found = resampling.resampled([own], [np.arange(len(summary))], len(evaluation.metrics), drawn)[0]
+    found = bootstrap.resampled([own], [np.arange(len(summary))], len(evaluation.metrics), drawn)[0]
     return [defined(summary[:, : len(by)], found[..., resample]) for resample in range(weights.shape[1])]
 
 

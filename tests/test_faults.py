@@ -18,7 +18,7 @@ from test_parts import BOX_TABLES, EVERY_PROTOCOL, as_files, assert_same, extras
 from test_properties import QUERIES
 
 import boxscore as bs
-from boxscore.parts import first_pass
+from boxscore.storage.partitioned import first_pass
 
 # Ends the process without any clean-up, once so many tasks of a step are done.
 KILLED_RUN = """

@@ -13,8 +13,8 @@ from test_analyses import ANALYSES
 
 import boxscore as bs
 from boxscore.analysis import suspects
-from boxscore.matching import greedy, matcher, offers
-from boxscore.metrics import steps
+from boxscore.matching import candidates, greedy, matcher
+from boxscore.metrics import running_counts
 from boxscore.overlap import pairs
 from boxscore.protocols import PROTOCOLS
 
@@ -73,7 +73,7 @@ def test_both_walks_and_any_batches_make_the_same_matches(way, protocol, monkeyp
     if way == "one by one":
         monkeypatch.setattr(greedy, "_in_rounds", lambda *_, **__: None)
     else:
-        monkeypatch.setattr(offers, "_MOST_PAIRS_AT_ONCE", 7)
+        monkeypatch.setattr(candidates, "_MOST_PAIRS_AT_ONCE", 7)
     for scene, (metrics, matches) in zip(scenes, expected, strict=True):
         evaluation = scene.evaluate(protocol=protocol)
         assert evaluation.metrics == metrics
@@ -153,5 +153,5 @@ def test_memory_does_not_grow_with_slices_times_detections(query):
 def test_a_few_scopes_at_a_time_give_the_same_table(name, part_size, monkeypatch):
     evaluation, by = draw_scene(12).evaluate(part_size=part_size), ["camera", "occluded", "size"]
     expected = ANALYSES[name](evaluation, by).collect()
-    monkeypatch.setattr(steps, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(running_counts, "_ROWS_AT_ONCE", 1)
     assert_frame_equal(ANALYSES[name](evaluation, by).collect(), expected)

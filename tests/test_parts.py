@@ -22,8 +22,8 @@ from test_analyses import ANALYSES
 from test_properties import QUERIES
 
 import boxscore as bs
-from boxscore.parts import choice
 from boxscore.protocols import PROTOCOLS
+from boxscore.storage.partitioned import choice
 
 EVERY_PROTOCOL = [
     *PROTOCOLS.values(),

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 from scenes import AS_WRITTEN, draw_scene
 
 import boxscore as bs
-from boxscore.arrays import sort_rows
+from boxscore.basics.sorting import sort_rows
 from boxscore.protocols import PROTOCOLS
 
 QUERIES = {

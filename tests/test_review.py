@@ -13,9 +13,9 @@ from test_report import words
 
 import boxscore as bs
 from boxscore.cli import main
-from boxscore.comparing import Models
-from boxscore.comparing.rates import Rates
-from boxscore.comparing.weights import Weights
+from boxscore.comparison import Models
+from boxscore.comparison.rates import Rates
+from boxscore.comparison.weights import Weights
 
 DATA = ROOT / "data" / "synthetic"
 SHRUNK = STREETS["new"].with_columns(pl.col("score") * 0.6)

@@ -12,9 +12,10 @@ from scenes import AS_WRITTEN, draw_scene, write_json
 from test_parts import as_files, extras
 
 import boxscore as bs
-from boxscore import suppression, variants
-from boxscore.parts.run import Parts
+from boxscore.analysis import suppression
+from boxscore.api import variants
 from boxscore.protocols import PROTOCOLS
+from boxscore.storage.partitioned.run import Parts
 
 
 def assert_alike(found, expected):

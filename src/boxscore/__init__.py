@@ -3,19 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from boxscore import forks  # noqa: F401 (it notes the process that imports boxscore)
+from boxscore.basics import forks  # noqa: F401 (it notes the process that imports boxscore)
 
 if TYPE_CHECKING:
     from boxscore import charts, ranking
-    from boxscore.accumulator import Accumulator
-    from boxscore.anchors import label_anchors
-    from boxscore.api import evaluate, read_detections, read_references
-    from boxscore.comparison import Comparison, compare
+    from boxscore.analysis.suppression import nms
+    from boxscore.api.accumulator import Accumulator
+    from boxscore.api.comparison import Comparison, compare
+    from boxscore.api.evaluation import Evaluation, load
+    from boxscore.api.inputs import evaluate, read_detections, read_references
     from boxscore.errors import InputError
-    from boxscore.evaluation import Evaluation, load
     from boxscore.formats import Source
     from boxscore.protocols import Protocol
-    from boxscore.suppression import nms
+    from boxscore.ranking.anchors import label_anchors
     from boxscore.tables.reading import Reading
 
 __all__ = [
@@ -39,20 +39,20 @@ __all__ = [
 
 # Names load on first use, so that `boxscore --help` does not wait for Polars.
 _MODULES = {
-    "Accumulator": "accumulator",
-    "Comparison": "comparison",
-    "Evaluation": "evaluation",
+    "Accumulator": "api.accumulator",
+    "Comparison": "api.comparison",
+    "Evaluation": "api.evaluation",
     "InputError": "errors",
     "Protocol": "protocols",
     "Reading": "tables.reading",
     "Source": "formats",
-    "compare": "comparison",
-    "evaluate": "api",
-    "label_anchors": "anchors",
-    "load": "evaluation",
-    "nms": "suppression",
-    "read_detections": "api",
-    "read_references": "api",
+    "compare": "api.comparison",
+    "evaluate": "api.inputs",
+    "label_anchors": "ranking.anchors",
+    "load": "api.evaluation",
+    "nms": "analysis.suppression",
+    "read_detections": "api.inputs",
+    "read_references": "api.inputs",
 }
 
 if not TYPE_CHECKING:

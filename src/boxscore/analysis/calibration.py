@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats, Integers, divide
+from boxscore.basics.arrays import Floats, Integers, divide
+from boxscore.engine.run import Run
 from boxscore.errors import InputError, checked_count
-from boxscore.matching import Matcher, Run
-from boxscore.metrics.counting import from_fixed_point, steady_sum, to_fixed_point
+from boxscore.matching import Matcher
+from boxscore.metrics.rates import from_fixed_point, steady_sum, to_fixed_point
 from boxscore.metrics.slices import Slicing, class_means
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.tables.groups import By

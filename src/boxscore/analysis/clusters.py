@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 
 from boxscore.analysis.residuals import finding_residual, image_counts
-from boxscore.arrays import Floats, Integers, inverse, places_in_runs, run_starts, sort_rows
+from boxscore.basics.arrays import Floats, Integers, columns_of, inverse, places_in_runs, run_starts
+from boxscore.basics.sorting import sort_rows
+from boxscore.engine.run import Run
 from boxscore.formats.columns import FILE_NAMES, FRAMES, IMAGE_IDS, plain
-from boxscore.matching import Matcher, Run
+from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
-from boxscore.tables.groups import Names, column_names, columns_of, group_numbers, image_clusters
+from boxscore.tables.groups import Names, column_names, group_numbers, image_clusters
 from boxscore.tables.ids import UNKNOWN, pick, spelled
 from boxscore.tables.keys import SOURCE_FILE, is_among
 

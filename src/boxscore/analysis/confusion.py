@@ -3,11 +3,13 @@
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import flagged, tally
+from boxscore.basics.arrays import flagged
+from boxscore.basics.sorting import count_keys
+from boxscore.engine.run import Run
 from boxscore.errors import InputError
-from boxscore.matching import Matcher, Run
+from boxscore.matching import Matcher
 from boxscore.matching.nearby import nearby, one_to_one
-from boxscore.metrics.counting import steady_sum
+from boxscore.metrics.rates import steady_sum
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.tables.groups import By
@@ -42,7 +44,7 @@ def confusion(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFram
             [(own.astype(np.int64) * (background + 1) + row) * (background + 1) + column for own, row, column in sides]
         )
         if (weights := slicing.fp_weights(place, detections.filter(alone))) is None:
-            return pl.LazyFrame(dict(zip(("cell", "count"), tally(cell), strict=True)))
+            return pl.LazyFrame(dict(zip(("cell", "count"), count_keys(cell), strict=True)))
         weighed = pl.LazyFrame({"cell": cell, "count": np.r_[np.ones(np.count_nonzero(counted)), weights]})
         return weighed.group_by("cell").agg(total).collect().lazy()
 

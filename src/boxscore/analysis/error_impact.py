@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.analysis.error_types import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, Typed, Typing, is_in_slice
-from boxscore.arrays import Columns, Tally, added_up, in_group_order, run_starts, sort_rows, tally
-from boxscore.matching import Matcher, Run
-from boxscore.matching.peaks import Peaks
-from boxscore.matching.ranking import ranks_in_other_classes
-from boxscore.matching.run import Lineup
-from boxscore.matching.verdicts import Verdicts, curve_groups
-from boxscore.metrics.counting import steady_mean
+from boxscore.analysis.errors import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, ErrorRules, ErrorTypes, is_in_slice
+from boxscore.basics.arrays import Columns, run_starts
+from boxscore.basics.sorting import KeyCounts, added_up, count_keys, in_group_order, sort_rows
+from boxscore.engine.curve_points import CurvePoints
+from boxscore.engine.ranked_detections import Verdicts, curve_groups
+from boxscore.engine.run import RankedDetections, Run
+from boxscore.matching import Matcher
+from boxscore.matching.order import ranks_in_other_classes
 from boxscore.metrics.curves import slice_and_class, whole_curves, with_ap
+from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.shares import curve_shares
 from boxscore.metrics.slices import Slicing
 from boxscore.tables.groups import By
@@ -25,15 +26,15 @@ _FIXES = range(NO_ERROR + 1)
 _FP, _TP, _FIXABLE, _COPY = 8, 16, 32, 64  # Bits above a detection's error.
 
 
-class _Aside(NamedTuple):
-    references: list[Tally]  # For each fix, by group.
+class _PartTotals(NamedTuple):
+    references: list[KeyCounts]  # For each fix, by group.
     errors: pl.DataFrame  # The `count` by `group`, and by type as `fix`.
-    judged: list[Tally]  # For each fix, the detections by group. Only tidecv's mean needs them.
+    judged: list[KeyCounts]  # For each fix, the detections by group. Only tidecv's mean needs them.
 
 
-def error_impact(run: Run, by: By, typing: Typing) -> pl.LazyFrame:
-    slicing = Slicing.of(typing.run(run), by)
-    curves, counts = (slicing.keyed(pl.concat(tables)) for tables in zip(*_by_scope(slicing, typing), strict=True))
+def error_impact(run: Run, by: By, rules: ErrorRules) -> pl.LazyFrame:
+    slicing = Slicing.of(rules.run(run), by)
+    curves, counts = (slicing.keyed(pl.concat(tables)) for tables in zip(*_by_scope(slicing, rules), strict=True))
     keys = [*slicing.keys, "fix"]
     means = steady_mean(curves, keys, "ap").cache()
     fixes = pl.LazyFrame({"error": ERRORS}).with_row_index("fix")
@@ -48,7 +49,7 @@ def error_impact(run: Run, by: By, typing: Typing) -> pl.LazyFrame:
     return slicing.finish(table, ["error", "count", "ap", "gain"], then=[pl.col("fix")])
 
 
-def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, pl.LazyFrame]]:
+def _by_scope(slicing: Slicing, rules: ErrorRules) -> Iterator[tuple[pl.LazyFrame, pl.LazyFrame]]:
     """For each scope, the `ap` of every curve under every `fix`, and the `count` of each error."""
     run, interpolation = slicing.run, slicing.run.protocol.interpolation
     shares = curve_shares(run, slicing.scopes, slicing.image_slice)
@@ -58,71 +59,73 @@ def _by_scope(slicing: Slicing, typing: Typing) -> Iterator[tuple[pl.LazyFrame, 
             *slice_and_class(len(run.lists.classes)),
             pl.col("fix").cast(pl.UInt32),
         ]
-        bands, asides = run.lined_up(partial(_line_up, slicing=slicing, place=place, typing=typing))
-        found = whole_curves(Lineup(bands, [own.references for own in asides]), 1, [()] * len(_FIXES), interpolation)
+        batches, part_totals = run.ranked(partial(_in_rank_order, slicing=slicing, place=place, rules=rules))
+        found = whole_curves(
+            RankedDetections(batches, [own.references for own in part_totals]), 1, [()] * len(_FIXES), interpolation
+        )
         tables = [
             with_ap(
-                _on_decimal_levels(peaks) if typing.tidecv else peaks, interpolation, [shares.get(scope)] * len(_FIXES)
+                _on_decimal_levels(peaks) if rules.tidecv else peaks, interpolation, [shares.get(scope)] * len(_FIXES)
             ).collect()
             for peaks in found
         ]
         curves = pl.concat(tables).lazy().select("group", "ap", fix="scope")
-        if typing.tidecv:  # It gives a detected class without references an AP of 0.
-            detected = [added_up(fix).keys for fix in zip(*(own.judged for own in asides), strict=True)]
+        if rules.tidecv:  # It gives a detected class without references an AP of 0.
+            detected = [added_up(fix).keys for fix in zip(*(own.judged for own in part_totals), strict=True)]
             zeros = (pl.LazyFrame({"group": groups, "ap": 0.0, "fix": fix}) for fix, groups in enumerate(detected))
             curves = pl.concat([curves, *zeros], how="vertical_relaxed").group_by("group", "fix").max()
-        errors = pl.concat(own.errors for own in asides).lazy()
+        errors = pl.concat(own.errors for own in part_totals).lazy()
         yield curves.select(*keys, "ap"), errors.select(*keys, "count")
 
 
-def _on_decimal_levels(peaks: Peaks) -> Peaks:
+def _on_decimal_levels(peaks: CurvePoints) -> CurvePoints:
     """tidecv's recall levels are k / 100, and some of COCO's lie a rounding above. Lift each recall over that."""
-    return Peaks(peaks.curves.with_columns(pl.col("references") * (1 - 1e-14)), peaks.points)
+    return CurvePoints(peaks.curves.with_columns(pl.col("references") * (1 - 1e-14)), peaks.points)
 
 
-def _line_up(matcher: Matcher, slicing: Slicing, place: int, typing: Typing) -> tuple[Columns, _Aside]:
-    typed, dataset = typing.types(matcher, scope := slicing.scopes[place]), matcher.dataset
-    columns = _with_copies(matcher, typed, slicing)
+def _in_rank_order(matcher: Matcher, slicing: Slicing, place: int, rules: ErrorRules) -> tuple[Columns, _PartTotals]:
+    types, dataset = rules.types(matcher, scope := slicing.scopes[place]), matcher.dataset
+    columns = _with_copies(matcher, types, slicing)
     group, state = columns["group"], columns.pop("state")
     fp, tp, error, judged = (state & _FP) != 0, (state & _TP) != 0, state & (_FP - 1), []
     promoted = {CLASS: (state & _COPY) != 0, LOCATION: ((state & _FIXABLE) != 0) & (error == LOCATION)}
     for fix in _FIXES:
-        hit, liable = (tp | promoted[fix] if fix in promoted else tp), fp & (error != fix)
-        columns |= Verdicts(liable, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
-        judged += [tally(group[hit | liable])] if typing.tidecv else []
+        hit, fp_if_unmatched = (tp | promoted[fix] if fix in promoted else tp), fp & (error != fix)
+        columns |= Verdicts(fp_if_unmatched, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
+        judged += [count_keys(group[hit | fp_if_unmatched])] if rules.tidecv else []
 
     image, label = (dataset.references[name].to_numpy() for name in ("image_index", "class_index"))
     of_references, counted = (
         curve_groups(image, label, slicing.image_slice, len(dataset.classes)),
         matcher.counted(scope),
     )
-    every, not_missed = (tally(of_references[flags]) for flags in (counted, counted & ~typed.missed))
+    every, not_missed = (count_keys(of_references[flags]) for flags in (counted, counted & ~types.missed))
     starts = np.flatnonzero(run_starts(group))
-    is_listed = is_in_slice(matcher, typed.reference, scope).take(columns["detection"]) if scope.values else True
+    is_listed = is_in_slice(matcher, types.reference, scope).take(columns["detection"]) if scope.values else True
     errors = [
         (group.take(starts), np.add.reduceat((error == each) & is_listed, starts, dtype=np.uint32))
         for each in range(MISSED)
     ]
     counts = pl.concat(
         pl.DataFrame({"group": groups.astype(np.int64), "count": count.astype(np.int64)}).with_columns(fix=fix)
-        for fix, (groups, count) in enumerate([*errors, tally(of_references[typed.missed])])
+        for fix, (groups, count) in enumerate([*errors, count_keys(of_references[types.missed])])
     )
-    return columns, _Aside([not_missed if fix == MISSED else every for fix in _FIXES], counts, judged)
+    return columns, _PartTotals([not_missed if fix == MISSED else every for fix in _FIXES], counts, judged)
 
 
-def _with_copies(matcher: Matcher, typed: Typed, slicing: Slicing) -> Columns:
+def _with_copies(matcher: Matcher, types: ErrorTypes, slicing: Slicing) -> Columns:
     """The line-up, in which a fixable class error stands twice: in its own class, and as a copy in its reference's."""
     dataset, ranking, classes = matcher.dataset, matcher.ranking, len(matcher.dataset.classes)
-    state = typed.error | (typed.judged.fp * np.uint8(_FP)) | (typed.judged.tp * np.uint8(_TP))
-    state[typed.fixable] |= _FIXABLE
+    state = types.error | (types.judged.fp * np.uint8(_FP)) | (types.judged.tp * np.uint8(_TP))
+    state[types.fixable] |= _FIXABLE
     own = {
         "group": curve_groups(ranking.image_index, ranking.class_index, slicing.image_slice, classes),
         "detection": ranking.detection,
         "state": state.take(ranking.detection),
     }
     score, image = (dataset.detections[name].to_numpy() for name in ("score", "image_index"))
-    moved = np.sort(typed.fixable[typed.error.take(typed.fixable) == CLASS])
-    target = dataset.references["class_index"].to_numpy().take(typed.reference.take(moved))
+    moved = np.sort(types.fixable[types.error.take(types.fixable) == CLASS])
+    target = dataset.references["class_index"].to_numpy().take(types.reference.take(moved))
     order, target = sort_rows(
         target, score.take(moved), image.take(moved) if matcher.protocol.score_ties == "image" else None
     )

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from boxscore.arrays import divide, ratio
+from boxscore.basics.arrays import divide, ratio
+from boxscore.engine.run import Run
 from boxscore.errors import checked_number
-from boxscore.matching import Run
+from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing, class_means
-from boxscore.metrics.steps import Steps
 from boxscore.tables.groups import By
 
 

@@ -6,10 +6,10 @@ thresholds, which is what makes their miss rates comparable.
 
 import polars as pl
 
-from boxscore.arrays import ratio
-from boxscore.matching import Run
+from boxscore.basics.arrays import ratio
+from boxscore.engine.run import Run
+from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing, class_means
-from boxscore.metrics.steps import Steps
 from boxscore.tables.groups import By
 
 _LEVELS = [10 ** (quarter / 4) for quarter in range(-8, 1)]

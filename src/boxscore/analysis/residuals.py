@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import collect, divide
-from boxscore.matching import Matcher, Run, Scope
+from boxscore.basics.arrays import collect, divide
+from boxscore.engine.run import Run
+from boxscore.matching import Matcher, Scope
+from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.steps import Steps
 
 _FOUND, _REFERENCES, _FP, _HITS = map(pl.col, ("found", "references", "fp", "hits"))
 

@@ -7,12 +7,12 @@ import polars as pl
 
 from boxscore.analysis.clusters import find_clusters
 from boxscore.analysis.residuals import boxes, f1_residual, finding_residual, image_counts
-from boxscore.arrays import Floats, Integers, divide
+from boxscore.basics.arrays import Floats, Integers, divide
+from boxscore.engine.run import Run
 from boxscore.errors import InputError
-from boxscore.matching import Run
-from boxscore.metrics.counting import steady_sum
+from boxscore.metrics.rates import steady_sum
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.summaries import sliced_summary
+from boxscore.metrics.summary import sliced_summary
 from boxscore.tables.groups import By, Names
 
 _COLUMNS = ("classes", "value", "elsewhere", "difference", "p_value")

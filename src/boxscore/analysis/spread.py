@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats, Integers
+from boxscore.basics.arrays import Floats, Integers
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats, Integers, flagged
+from boxscore.basics.arrays import Flags, Floats, Integers, flagged
+from boxscore.engine.run import Run
 from boxscore.errors import checked_count, checked_number
 from boxscore.formats.source import OURS
-from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching import Matcher, Scope
 from boxscore.matching.nearby import nearby, nearest, pairs_between
 from boxscore.metrics.box_rows import BoxRows, box_rows, word
 from boxscore.metrics.slices import Slicing
@@ -78,9 +79,9 @@ def _score_range(matcher: Matcher) -> tuple[float, float]:
 
 def _rows(matcher: Matcher, slicing: Slicing, low: float, high: float, least: float) -> BoxRows:
     detections = matcher.dataset.detections
-    sureness = (detections["score"].to_numpy().astype(np.float64) - low) / ((high - low) or 1)
+    relative_score = (detections["score"].to_numpy().astype(np.float64) - low) / ((high - low) or 1)
     tables = []
-    for case, found in enumerate(_suspects(matcher, sureness, least)):
+    for case, found in enumerate(_suspects(matcher, relative_score, least)):
         table = pl.DataFrame(found._asdict()).cast({"detection": pl.UInt32, "reference": pl.UInt32})
         suggested = pick(detections["class_index"], table["detection"].to_numpy())
         tables.append(table.with_columns(case=case, of_reference=_SUSPICIONS[case] != "missing", suggested=suggested))
@@ -90,34 +91,34 @@ def _rows(matcher: Matcher, slicing: Slicing, low: float, high: float, least: fl
     def in_scope(place: int) -> Flags:
         scope, shown = slicing.scopes[place], np.empty(len(table), dtype=bool)
         shown[of_reference] = matcher.counted(scope).take(table["reference"].to_numpy()[of_reference])
-        shown[~of_reference] = matcher.liable(scope).take(table["detection"].to_numpy()[~of_reference])
+        shown[~of_reference] = matcher.fp_if_unmatched(scope).take(table["detection"].to_numpy()[~of_reference])
         return shown
 
     return BoxRows(table, in_scope)
 
 
-def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Suspects]:
+def _suspects(matcher: Matcher, relative_score: Floats, least: float) -> Iterator[_Suspects]:
     """In the order of `_SUSPICIONS`."""
     judged, counted = matcher.judged(Scope(), matcher.protocol.limit_near(_SAME_OBJECT)), matcher.counted(Scope())
     support = np.zeros(len(counted))  # By reference: how sure its own detection is.
-    support[judged.hits.reference] = sureness.take(judged.hits.detection)
-    strays = judged.fp & (sureness >= least)
+    support[judged.hits.reference] = relative_score.take(judged.hits.detection)
+    strays = judged.fp & (relative_score >= least)
     near = nearby(matcher, strays, np.ones(len(counted), dtype=bool), ANY_OVERLAP, any_class=True)
 
     # A detection of another class fits the reference, and is surer than any of its own class.
     found, true = (side["class_index"].to_numpy() for side in (matcher.dataset.detections, matcher.dataset.references))
     alike, fits = found.take(near.detection) == true.take(near.reference), near.iou >= _SAME_OBJECT
     rivals = near.where(fits & ~alike)
-    lead = (sureness.take(rivals.detection) - support.take(rivals.reference)) * rivals.iou
+    lead = (relative_score.take(rivals.detection) - support.take(rivals.reference)) * rivals.iou
     strongest = nearest(rivals.reference, rivals.detection, lead, len(counted)).row
     chosen = strongest.take(rivals.reference) == rivals.detection
     yield _Suspects(lead[chosen], *rivals.where(chosen))
 
     # A sure detection lies apart from every reference that it could be a poor attempt at.
     closest = nearest(*near.where(fits | alike | ~judged.found().take(near.reference)), len(strays))
-    lone = np.flatnonzero(_unbeaten(matcher, strays & (closest.iou < _SAME_OBJECT), sureness))
+    lone = np.flatnonzero(_unbeaten(matcher, strays & (closest.iou < _SAME_OBJECT), relative_score))
     iou = closest.iou.take(lone)
-    yield _Suspects(sureness.take(lone) * (1 - iou / _SAME_OBJECT), lone, closest.row.take(lone), iou)
+    yield _Suspects(relative_score.take(lone) * (1 - iou / _SAME_OBJECT), lone, closest.row.take(lone), iou)
 
     # Two references of one class nearly coincide, and the model sees one object. The less supported is the repeat.
     side = (matcher.dataset.references, counted)
@@ -128,7 +129,7 @@ def _suspects(matcher: Matcher, sureness: Floats, least: float) -> Iterator[_Sus
     yield _Suspects(strength.clip(0, 1), np.full(len(repeats), UNKNOWN), repeats, iou.take(repeats))
 
 
-def _unbeaten(matcher: Matcher, chosen: Flags, sureness: Floats) -> Flags:
+def _unbeaten(matcher: Matcher, chosen: Flags, relative_score: Floats) -> Flags:
     """One missing object draws several detections. Keep those that no surer one overlaps.
 
     Joining a heap of thousands with itself would give millions of pairs. So the boxes first meet a thin sample of
@@ -143,7 +144,7 @@ def _unbeaten(matcher: Matcher, chosen: Flags, sureness: Floats) -> Flags:
     while thinning:
         rivals = flagged(shuffled[::thinning], len(chosen))
         pairs = pairs_between(matcher, (detections, unbeaten), (detections, rivals), _SAME_OBJECT, any_class=True)
-        unbeaten[pairs.detection[_yields(pairs.detection, pairs.reference, sureness)]] = False
+        unbeaten[pairs.detection[_yields(pairs.detection, pairs.reference, relative_score)]] = False
         thinning //= _GROWTH
     return unbeaten
 

@@ -4,13 +4,10 @@ from boxscore.charts.bars import counts, error_impact, operating_points
 from boxscore.charts.curves import mean_average_precision, miss_rate, pr_curve, sweep
 from boxscore.charts.grids import average_precision, confusion, summary
 from boxscore.charts.intervals import differences
-from boxscore.charts.plots import ComparisonPlots, Plots
 from boxscore.charts.reliability import calibration
 from boxscore.charts.scene import outcomes
 
 __all__ = [
-    "ComparisonPlots",
-    "Plots",
     "average_precision",
     "calibration",
     "confusion",

@@ -5,8 +5,9 @@ import polars as pl
 
 from boxscore.charts import theme
 from boxscore.charts.bars import row_axis, rows_height
-from boxscore.charts.shaping import DASH, MOST_ROWS, Keyed, Table, distinct, extremes, figure, figures, p_text
+from boxscore.charts.shaping import MOST_ROWS, Keyed, Table, distinct, extremes, figures
 from boxscore.errors import InputError, listing
+from boxscore.text.numbers import DASH, figure, p_text
 
 _VERDICTS = {"better": theme.BLUE, "worse": theme.VERMILION, "unclear": "#8a94a1", "untested": "#c3c9d1"}
 

@@ -6,8 +6,9 @@ import altair as alt
 import polars as pl
 
 from boxscore.charts import theme
-from boxscore.charts.shaping import MOST_PANELS, MOST_POINTS, Keyed, distinct, evenly, figure, first_names
+from boxscore.charts.shaping import MOST_PANELS, MOST_POINTS, Keyed, distinct, evenly, first_names
 from boxscore.charts.thinning import within_budget
+from boxscore.text.numbers import figure
 
 MOST_CURVES = 40
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
+from boxscore.basics.paths import Place, local_path
 from boxscore.errors import InputError
 from boxscore.formats.pictures import PICTURE_SUFFIXES
-from boxscore.paths import Place, local_path
 
 Size = tuple[float, float]
 _FARTHEST_SHARE = 2.0

@@ -7,12 +7,13 @@ import altair as alt
 import polars as pl
 from PIL import Image
 
+from boxscore.basics.paths import Place
 from boxscore.charts import theme
 from boxscore.charts.pictures import Size, data_url, extent, open_picture
-from boxscore.charts.shaping import DASH, Table, checked, figures, key_name
-from boxscore.display import printable
+from boxscore.charts.shaping import Table, checked, figures, key_name
 from boxscore.errors import InputError
-from boxscore.paths import Place
+from boxscore.text.display import printable
+from boxscore.text.numbers import DASH
 
 CORNERS = ("x1", "y1", "x2", "y2")
 _MOST_BOXES = 1_500

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from boxscore.display import printable
 from boxscore.errors import InputError, listing
+from boxscore.text.display import printable
+from boxscore.text.numbers import figure
 
 Table = pl.DataFrame | pl.LazyFrame
-DASH = "\N{EN DASH}"
 MOST_POINTS = 4_800  # Altair refuses more than 5,000 rows, unless told otherwise for everyone.
 MOST_ROWS = 40
 MOST_PANELS = 12
@@ -88,14 +88,6 @@ def key_name(column: str, value: object) -> str:
     speaks = isinstance(value, str) or column in ("label", "model")
     name = printable(str(value) if speaks else f"{column}: {'none' if value is None else value}") or '""'
     return f"{name} " if _JAVASCRIPT_MEMBER.fullmatch(name) else name
-
-
-def figure(value: float | None, style: str = ".3f") -> str:
-    return DASH if value is None else re.sub("^-", "\N{MINUS SIGN}", format(value, style))
-
-
-def p_text(p_value: float | None) -> str:
-    return "< 0.001" if p_value is not None and p_value < 0.001 else figure(p_value)
 
 
 def figures(values: pl.Series, style: str = ".3f") -> pl.Series:

@@ -57,6 +57,6 @@ def _finish(outcome: Outcome) -> int:
 
 
 def _complain(message: str) -> None:
-    from boxscore.display import printable
+    from boxscore.text.display import printable
 
     print("boxscore:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from boxscore.basics.paths import local_path
 from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split, threshold_of
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError
-from boxscore.paths import local_path
 
 if TYPE_CHECKING:
     from boxscore import Evaluation, Protocol
@@ -56,9 +56,10 @@ def compare(
         Exit with status 1 if AP falls by more than this, overall or significantly in a slice: 0.01. For another
         metric, AP50=0.02, recall=0.02 or recall/person=0.05. May be repeated.
     """
-    from boxscore import comparison, load
-    from boxscore.comparing import Bootstrap
-    from boxscore.printout import ComparisonPrintout
+    from boxscore import compare as compare_models
+    from boxscore import load
+    from boxscore.cli.printout import ComparisonPrintout
+    from boxscore.comparison import Bootstrap
     from boxscore.storage.saved import is_saved_run
 
     paths = tuple(map(local_path, paths))
@@ -81,7 +82,7 @@ def compare(
             )
         step(f"Resampling {resamples:,} times")
         named = {name: runs[path] for name, path in zip(_names(models), models, strict=True)}
-        result = comparison.compare(
+        result = compare_models(
             named, split(by), split(cluster) or None, resamples, seed, confidence=confidence, threshold=deployed
         )
         printout = ComparisonPrintout(result, limits)

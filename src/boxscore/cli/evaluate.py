@@ -51,8 +51,8 @@ def evaluate(
     scheduler
         The address of a Dask scheduler, whose workers evaluate the parts. They must see the inputs and --save.
     """
-    from boxscore.parts.workers import connected
-    from boxscore.printout import EvaluationPrintout
+    from boxscore.cli.printout import EvaluationPrintout
+    from boxscore.storage.partitioned.workers import connected
 
     protocol = rules.as_protocol()
     deployed = threshold_of(threshold)

@@ -129,20 +129,20 @@ class Inputs:
     detection_origin: int | None = None
 
     def read_references(self, path: Path, step: Step) -> "Source":
-        from boxscore import api
+        from boxscore import read_references
 
         step("Reading the references")
-        return api.read_references(
+        return read_references(
             path, format=self.reference_format, columns=self.reference_columns, encoding=self.encoding
         )
 
     def evaluate(
         self, truth: "Source | Path", path: Path, protocol: "Protocol", step: Step, **more: Any
     ) -> "Evaluation":
-        from boxscore import api
+        from boxscore import evaluate
 
         options: dict[str, Any] = asdict(self) | {"class_map": class_map_of(self.class_map)}
-        return api.evaluate(truth, path, protocol=protocol, progress=step, **options, **more)
+        return evaluate(truth, path, protocol=protocol, progress=step, **options, **more)
 
 
 STANDARD_RULES, PLAIN_INPUTS = Rules(), Inputs()

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from boxscore.basics.paths import local_path
 from boxscore.errors import InputError
-from boxscore.paths import local_path
 
 if TYPE_CHECKING:
-    from boxscore.gates import Limits
+    from boxscore.api.gates import Limits
     from boxscore.metrics.thresholds import Threshold
     from boxscore.protocols import Protocol
 
@@ -62,7 +62,7 @@ def class_map_of(values: list[str] | None) -> dict[str, str | None] | None:
 
 def gate_limits(values: list[str] | None, protocol: "Protocol", option: str, *, has_threshold: bool) -> "Limits | None":
     """Read `AP50=0.4` or `recall/person=0.8`, or a bare number for the protocol's first metric."""
-    from boxscore.gates import checked_limits
+    from boxscore.api.gates import checked_limits
 
     if values is None:
         return None

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
+from boxscore.basics.paths import local_path
 from boxscore.errors import InputError
-from boxscore.paths import local_path
 
 if TYPE_CHECKING:
-    from boxscore.printout import Style
+    from boxscore.cli.printout import Style
 
 OUTPUT = Parameter(group="Output")
 

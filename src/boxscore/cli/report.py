@@ -32,7 +32,7 @@ def report(
         Slice by these columns: label, size, or any of the images, classes or references.
     """
     from boxscore import load
-    from boxscore.display import printable
+    from boxscore.text.display import printable
 
     check_report(file, pictures, folder.glob("*.parquet"))
     with progress() as step:

@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from boxscore.basics.forks import refuse_if_forked
+from boxscore.basics.paths import local_path
 from boxscore.errors import InputError
-from boxscore.forks import refuse_if_forked
 from boxscore.formats.coco import read_coco, read_json_lines
 from boxscore.formats.cvat import read_cvat
 from boxscore.formats.data_yaml import class_names, label_file, load_yaml, validation_pictures
@@ -18,7 +19,7 @@ from boxscore.formats.delimited import read_delimited
 from boxscore.formats.fields import read_fields
 from boxscore.formats.files import NAMES_FILES, POLYGONS, POSES, find_files, format_of, is_path, reading
 from boxscore.formats.frames import as_frame
-from boxscore.formats.layouts import evened_out
+from boxscore.formats.layouts import normalise_layout
 from boxscore.formats.lists import read_classes
 from boxscore.formats.parquet import read_parquet
 from boxscore.formats.pictures import read_pictures
@@ -28,7 +29,6 @@ from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
 from boxscore.formats.xml_files import read_xml
 from boxscore.formats.yolo import read_yolo
-from boxscore.paths import local_path
 
 
 def read_boxes(
@@ -42,7 +42,7 @@ def read_boxes(
     if isinstance(given, Source):
         return dataclasses.replace(given, boxes=given.boxes.drop(FORMAT, strict=False))
     if not is_path(given):
-        return evened_out(Source(as_frame(given, origin := f"the {role} table"), origin), role)
+        return normalise_layout(Source(as_frame(given, origin := f"the {role} table"), origin), role)
     if isinstance(columns, str):
         columns = [name.strip() for name in columns.split(",")]
     with reading(given):
@@ -52,7 +52,7 @@ def read_boxes(
         source = _read_files(path, paths, kind, role, named_format, columns, references)
     if len(paths) > 1 and source.images is None and source.format != "voc-results":
         source = dataclasses.replace(source, file_names=short_names(paths))
-    return evened_out(source, role) if source.format == "table" else source
+    return normalise_layout(source, role) if source.format == "table" else source
 
 
 def _read_files(

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from boxscore.arrays import Integers
+from boxscore.basics.arrays import Integers
 from boxscore.errors import InputError
 from boxscore.formats.text import decoded, is_compressed, read_bytes
 

@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats
+from boxscore.basics.arrays import Floats
 from boxscore.errors import InputError
 from boxscore.formats.source import FILE, LINE, ROW
 

@@ -9,7 +9,7 @@ from boxscore.formats.columns import SPELLINGS, find_box, find_column
 from boxscore.formats.source import FORMAT, ROW, Role, Source, no_boxes
 
 
-def evened_out(source: Source, role: Role) -> Source:
+def normalise_layout(source: Source, role: Role) -> Source:
     if ROW in source.boxes:
         source = dataclasses.replace(source, boxes=source.boxes.drop(ROW))
     if FORMAT in source.boxes:

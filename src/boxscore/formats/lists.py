@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from boxscore.basics.paths import local_path
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, CLASS_NAMES, find_column
 from boxscore.formats.data_yaml import class_names, load_yaml
@@ -20,7 +21,6 @@ from boxscore.formats.parquet import read_parquet
 from boxscore.formats.pictures import PICTURE_SUFFIXES, read_pictures
 from boxscore.formats.source import FILE, LINE, Source
 from boxscore.formats.text import as_integers, read_text, trimmed
-from boxscore.paths import local_path
 
 
 def read_table(given: Any, what: str) -> Source:

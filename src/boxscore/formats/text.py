@@ -17,7 +17,7 @@ from typing import Any
 
 import polars as pl
 
-from boxscore.arrays import together
+from boxscore.basics.arrays import together
 from boxscore.errors import InputError
 from boxscore.formats.columns import holds_names
 from boxscore.formats.source import FILE

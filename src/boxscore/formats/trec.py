@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from boxscore.basics.paths import local_path
 from boxscore.formats.fields import FILE_INDEX, lay_out, split_lines
 from boxscore.formats.files import format_of, is_path, reading
 from boxscore.formats.lists import read_table
 from boxscore.formats.source import Source
-from boxscore.paths import local_path
 
 _FIELDS = {
     "ranking": ("query", "_", "document", "_", "score", "run"),

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import expand
+from boxscore.basics.arrays import expand
 from boxscore.errors import InputError
 from boxscore.formats.rotation import ANGLES, ROTATED
 from boxscore.formats.source import FILE, LINE, Source

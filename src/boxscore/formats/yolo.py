@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats, expand
+from boxscore.basics.arrays import Flags, Floats, expand
 from boxscore.formats.fields import FILE_INDEX, refuse_lines, split_lines
 from boxscore.formats.files import POSES
 from boxscore.formats.source import FILE, LINE, Role, Source

@@ -1,7 +1,6 @@
 """Greedy matching per image and class."""
 
 from boxscore.matching.matcher import Matcher
-from boxscore.matching.run import Run
 from boxscore.matching.scopes import Scope
 
-__all__ = ["Matcher", "Run", "Scope"]
+__all__ = ["Matcher", "Scope"]

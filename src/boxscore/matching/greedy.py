@@ -4,15 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 
-from boxscore.arrays import Bits, Flags, Integers, sort_rows
+from boxscore.basics.arrays import Bits, Flags, Integers
+from boxscore.basics.sorting import sort_rows
 
-_OFFERS_PER_ROUND = 200  # One by one, so many offers take three times as long as the smallest round.
+_OFFERS_PER_ROUND = 200  # One by one, so many candidates take three times as long as the smallest round.
 
 
-def take_in_order(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:
+def match_greedily(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:
     """Return, for each offer of a reference to a detection, the settings in which it is taken.
 
-    Offers come in order of preference, grouped by detection. Each bit of `allowed` is one setting (an
+    Candidates come in order of preference, grouped by detection. Each bit of `allowed` is one setting (an
     IoU limit within a size range, say), so up to 64 matchings advance together.
 
     There are two walks, because each is many times slower than the other somewhere. Rounds suit boxes that lie
@@ -27,8 +28,8 @@ def _one_by_one(detection: Integers, reference: Integers, reusable: Flags, allow
     matched: dict[int, int] = defaultdict(int)  # By detection: the settings in which it has a reference.
     used: dict[int, int] = defaultdict(int)  # By reference: the settings in which it is gone.
     taken = []
-    offers = zip(*(column.tolist() for column in (detection, reference, reusable, allowed)), strict=True)
-    for found, true, stays_free, settings in offers:
+    candidates = zip(*(column.tolist() for column in (detection, reference, reusable, allowed)), strict=True)
+    for found, true, stays_free, settings in candidates:
         settings &= ~matched[found]
         if settings and not stays_free:
             settings &= ~used[true]
@@ -45,7 +46,7 @@ def _in_rounds(
     """What `_one_by_one` gives, or None if that takes too many rounds.
 
     An offer depends only on the previous offer of its detection and the previous offer of its reference. Each round
-    settles all offers whose two predecessors are settled, across all images and classes at once, so the rounds
+    settles all candidates whose two predecessors are settled, across all images and classes at once, so the rounds
     follow the longest chain of overlapping boxes and not the size of the data or of a group.
     """
     end = len(allowed)  # A spare place that stands for "no next offer" and never becomes ready.
@@ -78,7 +79,7 @@ def _in_rounds(
 
 
 def _successors(owner: Integers, grouped: Integers, end: int) -> Integers:
-    """For each offer, the next one with the same owner. `grouped` lists the offers by owner, in order."""
+    """For each offer, the next one with the same owner. `grouped` lists the candidates by owner, in order."""
     owners = owner.take(grouped)
     successor = np.full(end, end)
     successor[grouped[:-1]] = np.where(owners[1:] == owners[:-1], grouped[1:], end)

@@ -1,7 +1,6 @@
 """Match a data set once, and on demand for any further IoU limit or scope."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -10,12 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, flagged, sort_rows, together
+from boxscore.basics.arrays import Flags, Integers, flagged, together
+from boxscore.basics.sorting import sort_rows
 from boxscore.errors import TooManyPairsError
-from boxscore.matching.greedy import take_in_order
-from boxscore.matching.judged import Judged, Pairs
-from boxscore.matching.offers import IF_COUNTED, IF_IGNORED, REUSABLE, Offering, Offers
-from boxscore.matching.ranking import Ranking, rank_detections
+from boxscore.matching.candidates import IF_COUNTED, IF_IGNORED, REUSABLE, CandidatePairs, Candidates
+from boxscore.matching.greedy import match_greedily
+from boxscore.matching.order import Ranking, rank_detections
+from boxscore.matching.result import Judged, Matches, Pairs
 from boxscore.matching.scopes import Scope
 from boxscore.overlap import least_overlap, overlapping_pairs
 from boxscore.protocols import Protocol
@@ -24,26 +24,6 @@ from boxscore.tables import Dataset, adapt
 _WORD = 64
 _FEW_PAIRS = 5_000_000
 SPARE_PAIRS = 20_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Matches:
-    """The pairs made in one scope at any of several IoU limits: parallel arrays, by rank."""
-
-    limits: tuple[float, ...]
-    rank: Integers
-    detection: Integers
-    reference: Integers
-    iou: Floats
-    taken: Integers  # One bit a limit.
-    hit: Flags  # Where taken, a true positive. Otherwise the detection is ignored.
-
-    def bit(self, limit: float) -> int:
-        return 1 << self.limits.index(limit)
-
-    def at(self, limit: float) -> Integers:
-        """The rows that are taken at one limit."""
-        return np.flatnonzero((self.taken & self.bit(limit)) != 0)
 
 
 class Matcher:
@@ -64,16 +44,16 @@ class Matcher:
             self._counted[scope] = scope.counted(self.dataset, self.protocol)
         return self._counted[scope]
 
-    def liable(self, scope: Scope) -> Flags:
+    def fp_if_unmatched(self, scope: Scope) -> Flags:
         """By detection: it matches, or else it is a false positive."""
-        return self.ranking.liable & scope.holds(self.dataset.detections["box_area"].to_numpy(), self.protocol)
+        return self.ranking.fp_if_unmatched & scope.holds(self.dataset.detections["box_area"].to_numpy(), self.protocol)
 
     def matches(self, scope: Scope, limit: float) -> Matches:
         self.match([scope], [limit])
         return self._made[scope, limit]
 
     def judged(self, scope: Scope, limit: float) -> Judged:
-        matches, fp = self.matches(scope, limit), self.liable(scope)
+        matches, fp = self.matches(scope, limit), self.fp_if_unmatched(scope)
         rows = matches.at(limit)
         made, hit = Pairs(matches.detection, matches.reference, matches.iou).take(rows), matches.hit.take(rows)
         fp[made.detection] = False
@@ -88,11 +68,11 @@ class Matcher:
         limits = sorted({limit for _, limit in missing})
         join = partial(self.overlaps, self.dataset.references, self.dataset.detections, limits[0])
         ranking, pairs = together(len(self.dataset.detections), lambda: self.ranking, join)
-        offering = Offering(pairs, ranking, self.dataset, self.protocol)
+        pairs_by_part = CandidatePairs(pairs, ranking, self.dataset, self.protocol)
         for some_limits in (tuple(limits[start : start + _WORD]) for start in range(0, len(limits), _WORD)):
             step = _WORD // len(some_limits)
             for start in range(0, len(scopes), step):
-                self._match_word(offering, scopes[start : start + step], some_limits)
+                self._match_word(pairs_by_part, scopes[start : start + step], some_limits)
 
     def overlaps(
         self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float, images: pl.Series | None = None
@@ -111,7 +91,7 @@ class Matcher:
             )
         return pairs
 
-    def _match_word(self, offering: Offering, scopes: Sequence[Scope], limits: tuple[float, ...]) -> None:
+    def _match_word(self, pairs_by_part: CandidatePairs, scopes: Sequence[Scope], limits: tuple[float, ...]) -> None:
         """Match up to 64 settings at once. Each scope has a run of bits, one a limit."""
         lowest_bits = np.array([(1 << count) - 1 for count in range(len(limits) + 1)], dtype=np.uint64)
         shifts = {scope: np.uint64(place * len(limits)) for place, scope in enumerate(scopes)}
@@ -123,28 +103,28 @@ class Matcher:
         used = np.zeros_like(counting)  # By reference: the settings in which an earlier batch took it.
 
         def match_part(part: Integers) -> list[list[NDArray[Any]]]:
-            batches = offering.batches(part)
-            return [match_batch(offering.offers(batch), is_alone=len(batches) == 1) for batch in batches]
+            batches = pairs_by_part.batches(part)
+            return [match_batch(pairs_by_part.candidates(batch), is_alone=len(batches) == 1) for batch in batches]
 
-        def match_batch(offers: Offers, is_alone: bool) -> list[NDArray[Any]]:
-            limits_reached = np.zeros(len(offers.iou), dtype=np.uint8)
+        def match_batch(candidates: Candidates, is_alone: bool) -> list[NDArray[Any]]:
+            limits_reached = np.zeros(len(candidates.iou), dtype=np.uint8)
             for least in least_overlap(limits, self.protocol.geometry):
-                limits_reached += offers.iou >= least
-            counted, reusable = counting.take(offers.reference), offers.having(REUSABLE)
-            standing = (counted * offers.having(IF_COUNTED)) | (~counted * offers.having(IF_IGNORED))
+                limits_reached += candidates.iou >= least
+            counted, reusable = counting.take(candidates.reference), candidates.having(REUSABLE)
+            standing = (counted * candidates.having(IF_COUNTED)) | (~counted * candidates.having(IF_IGNORED))
             allowed = reaching.take(limits_reached) & standing
             if not is_alone:
-                allowed &= ~(used.take(offers.reference) * ~reusable)
-            taken = take_in_order(offers.detection, offers.reference, reusable, allowed)
+                allowed &= ~(used.take(candidates.reference) * ~reusable)
+            taken = match_greedily(candidates.detection, candidates.reference, reusable, allowed)
             made = np.flatnonzero(taken != 0)
             if not is_alone:
-                np.bitwise_or.at(used, offers.reference.take(made), taken.take(made) * ~reusable.take(made))
-            columns = (offers.detection, offers.reference, offers.iou, taken, counted * ~reusable)
-            rank = self.ranking.rank.take(self.ranking.turn.take(offers.detection.take(made)))
+                np.bitwise_or.at(used, candidates.reference.take(made), taken.take(made) * ~reusable.take(made))
+            columns = (candidates.detection, candidates.reference, candidates.iou, taken, counted * ~reusable)
+            rank = self.ranking.rank.take(self.ranking.match_order.take(candidates.detection.take(made)))
             return [rank, *(column.take(made) for column in columns)]
 
-        size = sum(map(len, offering.parts))
-        by_part = together(size, *(partial(match_part, part) for part in offering.parts))
+        size = sum(map(len, pairs_by_part.parts))
+        by_part = together(size, *(partial(match_part, part) for part in pairs_by_part.parts))
         ranks, *columns = zip(*chain.from_iterable(by_part), strict=True)
         order, rank = sort_rows(np.concatenate(ranks))
         detection, reference, iou, taken, hit = together(size, *(partial(_gather, parts, order) for parts in columns))

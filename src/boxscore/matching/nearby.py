@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats, Integers
-from boxscore.matching.greedy import take_in_order
-from boxscore.matching.judged import Pairs
+from boxscore.basics.arrays import Flags, Floats, Integers
+from boxscore.matching.greedy import match_greedily
 from boxscore.matching.matcher import Matcher
+from boxscore.matching.result import Pairs
 from boxscore.overlap.pairs import COLUMNS
 from boxscore.tables.ids import UNKNOWN
 
@@ -62,7 +62,7 @@ def one_to_one(pairs: Pairs, scores: pl.Series) -> Pairs:
     score = scores.to_numpy().take(pairs.detection)
     pairs = pairs.take(np.lexsort((pairs.reference, -pairs.iou, pairs.detection, -score)))
     single_use, allowed = np.zeros(len(score), dtype=bool), np.ones(len(score), dtype=np.uint64)
-    return pairs.where(take_in_order(pairs.detection, pairs.reference, single_use, allowed) != 0)
+    return pairs.where(match_greedily(pairs.detection, pairs.reference, single_use, allowed) != 0)
 
 
 def nearest(own: Integers, other: Integers, iou: Floats, boxes: int, *, last: bool = False) -> Nearest:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from boxscore.arrays import Flags, Floats
+from boxscore.basics.arrays import Flags, Floats
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 from boxscore.tables.ids import pick

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers, is_rising, sort_rows
+from boxscore.basics.arrays import Flags, Integers, is_rising
+from boxscore.basics.sorting import sort_rows
 from boxscore.formats.source import OURS
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing

@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from boxscore.engine.run import Run
 from boxscore.errors import InputError, listing
 from boxscore.formats.source import ROW, Role
-from boxscore.matching import Matcher, Run
+from boxscore.matching import Matcher
 from boxscore.matching.scopes import Computed, comparable
 from boxscore.tables import Dataset
 from boxscore.tables.groups import column_from, slice_name

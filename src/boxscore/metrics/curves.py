@@ -1,4 +1,4 @@
-"""The AP and the totals of every curve, from a line-up that may come in many bands."""
+"""The AP and the totals of every curve, from a line-up that may come in many batches."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,24 +6,24 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, Tally, added_up, collect
-from boxscore.matching import Run, Scope
-from boxscore.matching.peaks import Peaks, find_peaks
-from boxscore.matching.run import Lineup
-from boxscore.matching.verdicts import Caps, line_up
-from boxscore.metrics import averaging
-from boxscore.metrics.counting import envelope, precision, recall
+from boxscore.basics.arrays import Integers, collect
+from boxscore.basics.sorting import KeyCounts, added_up
+from boxscore.engine.curve_points import CurvePoints, _continued, _only, find_curve_points
+from boxscore.engine.ranked_detections import Caps, in_rank_order
+from boxscore.engine.run import RankedDetections, Run
+from boxscore.matching import Scope
+from boxscore.metrics import average_precision as averaging
+from boxscore.metrics.rates import envelope, precision, recall
 from boxscore.metrics.shares import CurveShares, curve_shares
 from boxscore.protocols import Interpolation
 
 _SCOPES_AT_ONCE, _LIMITS_AT_ONCE = 12, 64
-_CURVE = ["scope", "limit", "group"]
 
 
 def curves(
     run: Run, scopes: Sequence[tuple[Scope, Caps]], limits: Sequence[float], image_slice: Integers | None
 ) -> pl.LazyFrame:
-    """One row a curve that has references, as in `Peaks`, with its `ap`, `image_slice` and `class_index`."""
+    """One row a curve that has references, as in `CurvePoints`, with its `ap`, `image_slice` and `class_index`."""
     interpolation = run.protocol.interpolation
     capped = list(dict.fromkeys(f"tp_{cap}" for _, caps in scopes for cap in caps))
     shares = curve_shares(run, [scope for scope, _ in scopes], image_slice)
@@ -32,8 +32,10 @@ def curves(
         for scope in range(0, len(scopes), _SCOPES_AT_ONCE):
             for limit in range(0, len(limits), _LIMITS_AT_ONCE):
                 some_scopes, some_limits = scopes[scope:][:_SCOPES_AT_ONCE], limits[limit:][:_LIMITS_AT_ONCE]
-                lineup = run.lined_up(partial(line_up, scopes=some_scopes, limits=some_limits, image_slice=image_slice))
-                for peaks in whole_curves(lineup, len(some_limits), [caps for _, caps in some_scopes], interpolation):
+                ranked = run.ranked(
+                    partial(in_rank_order, scopes=some_scopes, limits=some_limits, image_slice=image_slice)
+                )
+                for peaks in whole_curves(ranked, len(some_limits), [caps for _, caps in some_scopes], interpolation):
                     yield with_ap(peaks, interpolation, [shares.get(each) for each, _ in some_scopes]).select(
                         pl.col("scope") + scope,
                         pl.col("limit") + limit,
@@ -58,7 +60,7 @@ def slice_and_class(classes: int) -> list[pl.Expr]:
     ]
 
 
-def with_ap(peaks: Peaks, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
+def with_ap(peaks: CurvePoints, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
     """`shares` has an entry a scope, which is None unless it bears only a share of the false positives."""
     points = _with_references(peaks)
     if any(shares):
@@ -72,14 +74,14 @@ def with_ap(peaks: Peaks, interpolation: Interpolation, shares: Sequence[CurveSh
 
 
 def whole_curves(
-    lineup: Lineup[list[Tally]], limits: int, caps: Sequence[Caps], interpolation: Interpolation
-) -> Iterator[Peaks]:
-    """Yield every curve once. A group that may go on in the next band waits until it has ended."""
-    references = [added_up(scope) for scope in zip(*lineup.asides, strict=True)]
+    ranked: RankedDetections[list[KeyCounts]], limits: int, caps: Sequence[Caps], interpolation: Interpolation
+) -> Iterator[CurvePoints]:
+    """Yield every curve once. A group that may go on in the next batch waits until it has ended."""
+    references = [added_up(scope) for scope in zip(*ranked.part_totals, strict=True)]
     waiting, first = None, 0
-    for later, band in zip(reversed(range(len(lineup.bands))), lineup.bands, strict=True):
-        last = int(band["group"][-1]) if later else None
-        peaks = find_peaks(band, [scope.between(first, last) for scope in references], limits, caps)
+    for later, batch in zip(reversed(range(len(ranked.batches))), ranked.batches, strict=True):
+        last = int(batch["group"][-1]) if later else None
+        peaks = find_curve_points(batch, [scope.between(first, last) for scope in references], limits, caps)
         if waiting is not None:
             peaks = _continued(waiting, peaks)
         if last is not None:
@@ -88,31 +90,11 @@ def whole_curves(
         yield peaks
 
 
-def _with_references(peaks: Peaks) -> pl.LazyFrame:
+def _with_references(peaks: CurvePoints) -> pl.LazyFrame:
     return peaks.points.lazy().with_columns(pl.lit(peaks.curves["references"]).gather(pl.col("curve")))
 
 
-def _only(peaks: Peaks, chosen: pl.Expr) -> Peaks:
-    kept, curve = peaks.curves.select(chosen).to_series(), pl.col("curve")
-    points = peaks.points.filter(pl.lit(kept).gather(curve))
-    return Peaks(peaks.curves.filter(kept), points.with_columns(curve=pl.lit(kept.cum_sum()).gather(curve) - 1))
-
-
-def _continued(earlier: Peaks, peaks: Peaks) -> Peaks:
-    """Put the beginnings of some curves in front of their next stretches. Both list the curves in one order."""
-    totals = [name for name in peaks.curves.columns if name not in (*_CURVE, "references")]
-    before = peaks.curves.select(_CURVE).join(earlier.curves, on=_CURVE, how="left", maintain_order="left")
-    places = before["references"].is_not_null().arg_true()
-    before, curve = before.fill_null(0), pl.col("curve")
-    beginnings = earlier.points.with_columns(curve=pl.lit(places).gather(curve))
-    stretches = peaks.points.with_columns(pl.col(name) + pl.lit(before[name]).gather(curve) for name in ("tp", "fp"))
-    return Peaks(
-        peaks.curves.with_columns(peaks.curves[name] + before[name] for name in totals),
-        pl.concat([beginnings, stretches]).sort("curve", maintain_order=True),
-    )
-
-
-def _thinned(peaks: Peaks, interpolation: Interpolation) -> Peaks:
+def _thinned(peaks: CurvePoints, interpolation: Interpolation) -> CurvePoints:
     """Keep the points that can still count: of those on the envelope, the first to reach each recall level."""
     tp, curve = pl.col("tp"), pl.col("curve")
     rates = _with_references(peaks).with_columns(
@@ -120,4 +102,4 @@ def _thinned(peaks: Peaks, interpolation: Interpolation) -> Peaks:
     )
     on_envelope = averaging.with_reach(rates, interpolation)[0].filter(pl.col("precision") == envelope().over(curve))
     is_new = curve.ne_missing(curve.shift()) | (pl.col("reached") != pl.col("reached").shift())
-    return Peaks(peaks.curves, on_envelope.filter(is_new).select(peaks.points.columns).collect())
+    return CurvePoints(peaks.curves, on_envelope.filter(is_new).select(peaks.points.columns).collect())

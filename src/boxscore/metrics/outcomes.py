@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import flagged
-from boxscore.matching import Matcher, Run, Scope
+from boxscore.basics.arrays import flagged
+from boxscore.engine.run import Run
+from boxscore.matching import Matcher, Scope
 from boxscore.matching.nearby import nearby, nearest
-from boxscore.matching.ranking import tie_order
+from boxscore.matching.order import tie_order
 from boxscore.metrics.box_rows import SIDES, BoxRows, box_rows, first_that_holds, word
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.thresholds import Threshold, Thresholds
@@ -74,7 +75,12 @@ def _outcomes(matcher: Matcher, thresholds: Thresholds, limit: float) -> BoxRows
     matched = flagged(made.detection, len(accepted))
     never = np.zeros(len(accepted), dtype=bool)
     cases = [~accepted, *(ranking.set_aside.get(reason, never) for reason in _SET_ASIDE), judged.tp]
-    cases += [flagged(made.detection[crowd.take(made.reference)], len(accepted)), matched, ~ranking.liable, ~judged.fp]
+    cases += [
+        flagged(made.detection[crowd.take(made.reference)], len(accepted)),
+        matched,
+        ~ranking.fp_if_unmatched,
+        ~judged.fp,
+    ]
     found = {
         "detection": np.arange(len(accepted), dtype=np.uint32),
         "reference": reference,

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxscore.arrays import Floats, Integers, Tally, added_up, tally
-from boxscore.matching import Matcher, Run, Scope
-from boxscore.matching.verdicts import curve_groups
+from boxscore.basics.arrays import Floats, Integers
+from boxscore.basics.sorting import KeyCounts, added_up, count_keys
+from boxscore.engine.ranked_detections import curve_groups
+from boxscore.engine.run import Run
+from boxscore.matching import Matcher, Scope
 
 
 def shares(references: Integers, image_slice: Integers) -> Floats:
@@ -32,8 +34,8 @@ def shares(references: Integers, image_slice: Integers) -> Floats:
 class CurveShares(NamedTuple):
     """One scope's share of each curve in which it has references."""
 
-    own: Tally
-    whole: Tally
+    own: KeyCounts
+    whole: KeyCounts
 
     def at(self, curves: Integers) -> Floats:
         return self.own.at(curves) / self.whole.at(curves)
@@ -44,10 +46,10 @@ def curve_shares(run: Run, scopes: Sequence[Scope], image_slice: Integers | None
     sliced = [scope for scope in scopes if scope.values]
     needed = list(dict.fromkeys([*sliced, *(scope.whole for scope in sliced)]))
 
-    def count(matcher: Matcher) -> list[Tally]:
+    def count(matcher: Matcher) -> list[KeyCounts]:
         image, label = (matcher.dataset.references[name].to_numpy() for name in ("image_index", "class_index"))
         curve = curve_groups(image, label, image_slice, len(matcher.dataset.classes))
-        return [tally(curve.compress(matcher.counted(scope))) for scope in needed]
+        return [count_keys(curve.compress(matcher.counted(scope))) for scope in needed]
 
     totals = dict(zip(needed, map(added_up, zip(*run.each(count), strict=True)), strict=True)) if sliced else {}
     return {scope: CurveShares(totals[scope], totals[scope.whole]) for scope in sliced}

@@ -1,28 +1,72 @@
 """Slices: what `by=` means, and the keys and order of a result's rows."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats, Integers, collect, table_of, tally
+from boxscore.basics.arrays import Floats, Integers, collect, table_of
+from boxscore.basics.sorting import count_keys
+from boxscore.engine.ranked_detections import curve_groups
+from boxscore.engine.run import Run
 from boxscore.errors import InputError, listing
-from boxscore.matching import Matcher, Run, Scope
+from boxscore.matching import Matcher, Scope
 from boxscore.matching.scopes import Computed, comparable, reference_column
-from boxscore.matching.verdicts import curve_groups
 from boxscore.metrics.by_columns import ByColumn, by_column
-from boxscore.metrics.census import Census
-from boxscore.metrics.counting import steady_mean
+from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.shares import shares
 from boxscore.tables.groups import By, by_entries, group_numbers, refuse_clash
 from boxscore.tables.ids import Coded
 
+
+@dataclass(frozen=True)
+class ReferenceCounts:
+    """A job that gives one row a `scope` and `group` that has boxes, with its counted `references`."""
+
+    by: tuple[Hashable, ...]  # This settles the other fields.
+    scopes: list[Scope] = field(compare=False)
+    image_slice: Integers | None = field(compare=False)
+    by_class: bool = field(compare=False)  # Classes are told apart: each on its own, or by `class_slice`.
+    class_slice: Integers | None = field(compare=False, default=None)
+
+    def groups(self, boxes: pl.DataFrame, classes: int) -> Integers:
+        """One number for a box's slice of images and, if classes are told apart, its class or slice of classes."""
+        image, label = (boxes[name].to_numpy() for name in ("image_index", "class_index"))
+        if self.by_class:
+            label = label if self.class_slice is None else self.class_slice.take(label)
+            return curve_groups(image, label, self.image_slice, classes)
+        return np.zeros_like(image) if self.image_slice is None else self.image_slice.take(image)
+
+    def __call__(self, matcher: Matcher) -> pl.DataFrame:
+        dataset = matcher.dataset
+        of_references = self.groups(dataset.references, len(dataset.classes))
+        sides = [of_references]
+        if self.by_class:
+            sides.append(self.groups(dataset.detections, len(dataset.classes)))
+        groups = count_keys(np.concatenate([Coded.of(pl.Series(side)).distinct.to_numpy() for side in sides])).keys
+        references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
+        for own, scope in zip(references, self.scopes, strict=True):
+            keys, counts = count_keys(of_references.compress(matcher.counted(scope)))
+            own[np.searchsorted(groups, keys)] = counts
+        scopes = np.arange(len(self.scopes)).repeat(len(groups))
+        return pl.DataFrame(
+            {
+                "scope": scopes,
+                "group": np.tile(groups.astype(np.int64), len(self.scopes)),
+                "references": references.ravel(),
+            }
+        )
+
+
 MOST_SCOPES = 256
 _MOST_FLOATS = 1000  # More distinct fractions than this are measurements, and no groups.
+
+
+BY_LABEL = ReferenceCounts(("label",), [Scope()], None, by_class=True)
 
 
 @dataclass(frozen=True)
@@ -91,7 +135,7 @@ class Slicing:
     @cached_property
     def table(self) -> pl.DataFrame:
         """One row a slice, in the order of `by`: `slice` (its row), the keys, and its `images` and `references`."""
-        return self.run.remembered(("slices", self._job), self._census)
+        return self.run.remembered(("slices", self._job), self._slice_table)
 
     def counted(self) -> Self:
         """With `table` and the shares made, so that no part's job has to make them."""
@@ -176,9 +220,9 @@ class Slicing:
         return "class_index" if self.class_slice is None else "class_slice"
 
     @property
-    def _job(self) -> Census:
+    def _job(self) -> ReferenceCounts:
         by = tuple(column.key for column in self.columns)
-        return Census(by, self.scopes, self.image_slice, bool(self.class_keys.width), self.class_slice)
+        return ReferenceCounts(by, self.scopes, self.image_slice, bool(self.class_keys.width), self.class_slice)
 
     @cached_property
     def _shares(self) -> tuple[Integers, Floats] | None:
@@ -193,12 +237,12 @@ class Slicing:
     def _references(self) -> tuple[Integers, Integers]:
         """The groups, and the references by scope and group."""
         scope, group, count = (column.to_numpy() for column in self.run.counted(self._job))
-        groups = tally(group).keys if self.class_keys.width else np.arange(len(self.image_keys))
+        groups = count_keys(group).keys if self.class_keys.width else np.arange(len(self.image_keys))
         references = np.zeros((len(self.scopes), len(groups)), dtype=np.int64)
         np.add.at(references, (scope, np.searchsorted(groups, group)), count)
         return groups, references
 
-    def _census(self) -> pl.DataFrame:
+    def _slice_table(self) -> pl.DataFrame:
         groups, references = self._references()
         images = [len(self.run.lists.images)] if self.image_slice is None else np.bincount(self.image_slice)
         table = self._crossed(groups).with_columns(

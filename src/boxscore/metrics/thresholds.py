@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers, table_of
+from boxscore.basics.arrays import Flags, Integers, columns_of, table_of
 from boxscore.errors import InputError, listing, one_or_many
 from boxscore.formats.columns import plain
 from boxscore.formats.frames import as_frame
 from boxscore.matching import Matcher, Scope
-from boxscore.metrics.counting import RATES
+from boxscore.metrics.rates import RATES
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
-from boxscore.tables.groups import columns_of, group_numbers
+from boxscore.tables.groups import group_numbers
 from boxscore.tables.ids import UNKNOWN, best_positions, index_rows, positions, spelled
 
 Threshold = float | Mapping[Any, float | None] | pl.DataFrame | pl.LazyFrame

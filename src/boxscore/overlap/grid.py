@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import tally
+from boxscore.basics.sorting import count_keys
 from boxscore.overlap.reach import AXES, core, extent
 from boxscore.protocols import Geometry
 
@@ -21,7 +21,7 @@ _CELLS_PER_AXIS = 4096  # Farther cells wrap around, which adds a few pairs to t
 def most_pairs(references: pl.DataFrame, detections: pl.DataFrame, classes: int) -> int:
     """A quick upper bound on the pairs that a join by image and class alone gives."""
     keys = references["image_index"].to_numpy().astype(np.int64) * classes + references["class_index"].to_numpy()
-    groups = tally(keys)
+    groups = count_keys(keys)
     images = groups.keys // classes
     detected = np.bincount(detections["image_index"].to_numpy(), minlength=images.max(initial=0) + 1)
     largest_group = np.zeros_like(detected)

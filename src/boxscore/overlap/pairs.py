@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Floats, divide
+from boxscore.basics.arrays import Floats, divide
 from boxscore.errors import TooManyPairsError
 from boxscore.overlap.grid import PAIRS_PER_BOX, Grid, most_pairs
 from boxscore.overlap.reach import AXES, reach_test

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, run_starts, table_of
+from boxscore.basics.arrays import Flags, run_starts, table_of
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import DOCUMENT, QUERY, find_column, named_column
 from boxscore.formats.source import Source

@@ -10,10 +10,10 @@ from typing import Any, Literal, Unpack, get_args
 
 import polars as pl
 
-from boxscore.arrays import divide, ratio
+from boxscore.basics.arrays import divide, ratio
 from boxscore.errors import InputError, listing, one_or_many
-from boxscore.metrics import averaging
-from boxscore.metrics.counting import earlier_in_curve, envelope, precision, recall, running, steady_mean
+from boxscore.metrics import average_precision as averaging
+from boxscore.metrics.rates import earlier_in_curve, envelope, precision, recall, running, steady_mean
 from boxscore.ranking.ranked import Options, Ranked, rank
 from boxscore.tables.groups import Names, column_names, refuse_clash
 

@@ -4,11 +4,11 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from boxscore import display
 from boxscore.formats.columns import QUERY, find_column
 from boxscore.formats.trec import read_items
 from boxscore.ranking import measures
 from boxscore.ranking.ranked import Options, rank
+from boxscore.text import display
 
 _MOST_GROUPS_SHOWN = 50
 

@@ -7,13 +7,14 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, run_starts, sort_rows, table_of
+from boxscore.basics.arrays import Integers, run_starts, table_of
+from boxscore.basics.forks import refuse_if_forked
+from boxscore.basics.paths import local_path
+from boxscore.basics.sorting import sort_rows
 from boxscore.errors import InputError
-from boxscore.forks import refuse_if_forked
 from boxscore.formats.columns import DOCUMENT, SPELLINGS, named_column
 from boxscore.formats.source import FILE, LINE
 from boxscore.formats.trec import read_items, read_trec
-from boxscore.paths import local_path
 from boxscore.ranking.judgements import judge, relevance, repeats
 from boxscore.tables.groups import Names, column_names, group_numbers
 from boxscore.tables.values import Inspection

@@ -6,9 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from boxscore.charts.shaping import figure
 from boxscore.protocols import Protocol
 from boxscore.report.words import ERRORS, class_name, written_threshold
+from boxscore.text.numbers import figure
 
 COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "Precision", "recall": "Recall", "f1": "F1"}
 

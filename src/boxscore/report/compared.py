@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from boxscore import charts
+from boxscore.basics.paths import Place
 from boxscore.charts.intervals import difference_style, interval, verdict
 from boxscore.charts.pictures import picture_folder
-from boxscore.charts.shaping import DASH, p_text
-from boxscore.comparing import EachThreshold
-from boxscore.comparing.layout import main_cause
-from boxscore.display import printable
-from boxscore.paths import Place
+from boxscore.comparison import EachThreshold
 from boxscore.protocols import RATES_AT_THRESHOLD
 from boxscore.report.columns import Column, numbers
 from boxscore.report.objects import lost_and_gained
@@ -20,9 +17,12 @@ from boxscore.report.page import LeftOut, checked_path, write_page
 from boxscore.report.slices import by_telling_columns
 from boxscore.report.words import ERRORS, class_name, joined, without_folders
 from boxscore.tables.groups import By, by_names
+from boxscore.text.comparisons import main_cause
+from boxscore.text.display import printable
+from boxscore.text.numbers import DASH, p_text
 
 if TYPE_CHECKING:
-    from boxscore.comparison import Comparison
+    from boxscore.api.comparison import Comparison
 
 _FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
 _MOST_DRAWN = 24

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from boxscore.charts.shaping import figure
 from boxscore.report.slices import Slices
 from boxscore.report.slider import Slider
 from boxscore.report.words import ERRORS, class_name, counted, joined
+from boxscore.text.numbers import figure
 
 _RISK = 0.05
 _ENOUGH = 10  # Classes with fewer references than this are often weakest by chance.

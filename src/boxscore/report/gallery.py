@@ -9,12 +9,12 @@ import polars as pl
 
 from boxscore.charts.pictures import Size, data_url, extent, find_picture, stated_size
 from boxscore.charts.scene import CORNERS
-from boxscore.charts.shaping import figure
 from boxscore.metrics.thresholds import Threshold
 from boxscore.report.words import class_name, counted, without_folders
+from boxscore.text.numbers import figure
 
 if TYPE_CHECKING:
-    from boxscore.evaluation import Evaluation
+    from boxscore.api.evaluation import Evaluation
 
 Corners = tuple[float, ...]
 MOST_CARDS = 12
@@ -88,7 +88,9 @@ def worst_cards(
         return []
     album = Album(evaluation, worst["image"], folder)
     outcomes = judged_boxes(evaluation, worst["image"], threshold, iou)
-    return [album.card(row["image"], tally(row), outcomes[row["image"]]) for row in worst.iter_rows(named=True)]
+    return [
+        album.card(row["image"], outcome_counts(row), outcomes[row["image"]]) for row in worst.iter_rows(named=True)
+    ]
 
 
 def judged_boxes(evaluation: "Evaluation", images: pl.Series, threshold: Threshold, iou: float) -> dict[Any, list[Box]]:
@@ -124,7 +126,7 @@ def suspicion(row: Mapping[str, Any]) -> str:
     }[row["suspicion"]]
 
 
-def tally(row: Mapping[str, Any]) -> str:
+def outcome_counts(row: Mapping[str, Any]) -> str:
     return f"{row['tp']:,} found, {row['fn']:,} missed, {counted(row['fp'], 'false positive')}"
 
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from boxscore.charts.shaping import DASH
-from boxscore.comparing.changes import CHANGES
+from boxscore.comparison.changes import CHANGES
 from boxscore.metrics.thresholds import Threshold
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, count_columns, numbers
 from boxscore.report.page import LeftOut
 from boxscore.report.words import written_threshold
+from boxscore.text.numbers import DASH
 
 if TYPE_CHECKING:
-    from boxscore.comparison import Comparison
-    from boxscore.evaluation import Evaluation
+    from boxscore.api.comparison import Comparison
+    from boxscore.api.evaluation import Evaluation
 
 
 def lost_and_gained(
@@ -92,5 +92,5 @@ def _pairs(
     for model, image in worst.select("model", "image").rows():
         for name in (baseline, model):
             counts = {kind: sum(box.kind == kind for box in boxes[name][image]) for kind in ("tp", "fp", "fn")}
-            cards.append(album.card(image, f"{models[name]}: {gallery.tally(counts)}", boxes[name][image]))
+            cards.append(album.card(image, f"{models[name]}: {gallery.outcome_counts(counts)}", boxes[name][image]))
     return cards

@@ -10,10 +10,10 @@ import altair as alt
 import jinja2
 import vl_convert
 
-from boxscore.charts.shaping import figure, p_text
+from boxscore.basics.paths import Place, local_path, replacing
 from boxscore.errors import InputError, TooManyPairsError
-from boxscore.paths import Place, local_path, replacing
 from boxscore.report.words import counted
+from boxscore.text.numbers import figure, p_text
 
 _VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 Part = TypeVar("Part")

@@ -8,14 +8,13 @@ import altair as alt
 import polars as pl
 
 from boxscore import charts
+from boxscore.basics.paths import Place
 from boxscore.charts import theme
 from boxscore.charts.pictures import picture_folder
 from boxscore.charts.shaping import Keyed
 from boxscore.charts.thinning import thin_pr_curve
-from boxscore.display import printable
 from boxscore.errors import InputError
 from boxscore.metrics.thresholds import Threshold
-from boxscore.paths import Place
 from boxscore.report import findings, gallery
 from boxscore.report.columns import (
     COUNTS,
@@ -33,9 +32,10 @@ from boxscore.report.slices import Slices, by_telling_columns
 from boxscore.report.slider import Slider
 from boxscore.report.words import metric_meanings, without_folders
 from boxscore.tables.groups import By, by_entries, slice_name
+from boxscore.text.display import printable
 
 if TYPE_CHECKING:
-    from boxscore.evaluation import Evaluation
+    from boxscore.api.evaluation import Evaluation
 
 _PRECISION_FLOOR = 0.9
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import polars as pl
 
 from boxscore.charts.shaping import evenly
-from boxscore.display import printable
 from boxscore.errors import InputError
 from boxscore.report.columns import Column, metric_columns, numbers
 from boxscore.report.words import without_folders
 from boxscore.tables.groups import slice_name
+from boxscore.text.display import printable
 
 if TYPE_CHECKING:
-    from boxscore.evaluation import Evaluation
+    from boxscore.api.evaluation import Evaluation
 
 _NOT_METADATA = ("image", "file", "width", "height", "label", "license")  # COCO's files have the last.
 _MOST_COLUMNS, _MOST_VALUES = 4, 12

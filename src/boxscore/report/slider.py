@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from boxscore.charts.shaping import Table, evenly
-from boxscore.metrics.counting import with_rates
+from boxscore.metrics.rates import with_rates
 from boxscore.metrics.thresholds import Threshold, checked
 from boxscore.report.words import written_threshold
 
 if TYPE_CHECKING:
-    from boxscore.evaluation import Evaluation
+    from boxscore.api.evaluation import Evaluation
 
 _STEPS = 100
 _NEARLY_BEST = 0.002  # A round stop may fall this far short of the best F1. Beyond that, the best is a stop too.

@@ -8,8 +8,8 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from boxscore.display import printable
 from boxscore.protocols import Metric, Protocol
+from boxscore.text.display import printable
 
 ERRORS = {
     "class": "the right place with the wrong class",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from boxscore.arrays import table_of
+from boxscore.basics.arrays import table_of
 from boxscore.tables import Dataset
 from boxscore.tables.boxes import GEOMETRY
 from boxscore.tables.dataset import HIERARCHY, IMAGE_LABELS

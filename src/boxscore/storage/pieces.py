@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
+from boxscore.basics.paths import replacing
 from boxscore.errors import InputError
-from boxscore.paths import replacing
 
 
 class Piece(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Flags, Floats, Integers, table_of, together
+from boxscore.basics.arrays import Flags, Floats, Integers, table_of, together
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import SPELLINGS, find_box, find_column, require_column
 from boxscore.formats.rotation import refuse_rotated

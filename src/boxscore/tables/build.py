@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, table_of
+from boxscore.basics.arrays import Integers, table_of
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import ROW, Source

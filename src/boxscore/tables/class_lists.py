@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.basics.arrays import Integers
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, holds_names, plain
 from boxscore.tables.boxes import Boxes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, table_of
+from boxscore.basics.arrays import Integers, table_of
 from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.class_lists import find

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.basics.arrays import Flags, Integers
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import CLASS_IDS, holds_names
 from boxscore.formats.source import FILE, LINE

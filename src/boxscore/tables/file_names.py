@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.basics.arrays import Flags, Integers
 from boxscore.formats.pictures import PICTURE_SUFFIXES
 from boxscore.tables.ids import UNKNOWN, exact_codes, spelled
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, table_of
+from boxscore.basics.arrays import Integers, columns_of, table_of
 from boxscore.errors import InputError, listing, one_or_many
 
 Names = str | Sequence[str] | None
@@ -91,11 +91,6 @@ def image_clusters(images: pl.DataFrame, cluster: Names) -> Integers:
                 "alone a value of its own."
             )
     return group_numbers(columns_of(images, names), len(images))[1]
-
-
-def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Select by names that are the user's, and may look like patterns."""
-    return table_of([table[name] for name in names])
 
 
 def _renamed(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

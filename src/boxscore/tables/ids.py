@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.basics.arrays import Integers
 from boxscore.errors import InputError
 from boxscore.formats.text import as_integers
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers, table_of
+from boxscore.basics.arrays import Integers, table_of
 from boxscore.errors import InputError, as_options, listing
 from boxscore.formats.columns import FILE_NAMES, FRAMES, SPELLINGS, column_names, find_column, require_column
 from boxscore.formats.source import FILE, OURS, Source

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers
+from boxscore.basics.arrays import Flags, Integers
 from boxscore.errors import InputError, as_options, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.file_names import Pairing, stem_numbers

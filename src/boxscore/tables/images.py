@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Integers, flagged, table_of
+from boxscore.basics.arrays import Flags, Integers, flagged, table_of
 from boxscore.errors import InputError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.boxes import Boxes

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.basics.arrays import Integers
 from boxscore.formats.columns import (
     CLASS_IDS,
     CLASS_NAMES,

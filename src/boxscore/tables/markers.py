@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats, flagged
+from boxscore.basics.arrays import Flags, Floats, flagged
 from boxscore.formats.columns import SPELLINGS, find_column
 from boxscore.formats.source import LINE, ROW, Role, Source
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boxscore.arrays import Integers, flagged
+from boxscore.basics.arrays import Integers, flagged
 from boxscore.tables.ids import UNKNOWN
 
 Renamings = tuple[tuple[str, str | None], ...]  # Each class and what it becomes, as text. None drops it.

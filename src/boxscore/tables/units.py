@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from boxscore.arrays import Floats, Integers
+from boxscore.basics.arrays import Floats, Integers
 from boxscore.errors import InputError
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.ids import UNKNOWN, pick

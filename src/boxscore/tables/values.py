@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Flags, Floats
+from boxscore.basics.arrays import Flags, Floats
 from boxscore.errors import InputError
 from boxscore.formats.source import Source
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from boxscore.arrays import Integers
+from boxscore.basics.arrays import Integers
 from boxscore.errors import InputError, listing
 from boxscore.formats.columns import find_column, require_column
 from boxscore.formats.source import Source

@@ -1,0 +1,74 @@
+"""Non-maximum suppression, on the same join that evaluation uses."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from boxscore import formats
+from boxscore.basics.arrays import Flags, Integers, flagged, places_in_runs, run_starts
+from boxscore.basics.forks import refuse_if_forked
+from boxscore.basics.sorting import sort_rows
+from boxscore.errors import checked_number
+from boxscore.formats.files import is_path
+from boxscore.formats.frames import as_frame
+from boxscore.formats.layouts import with_its_format
+from boxscore.formats.source import Source, no_boxes
+from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
+from boxscore.tables import Options, build_dataset
+
+_PAIRS_AT_ONCE, _BOXES_OF_A_HEAP = 2_000_000, 1000
+
+
+def nms(detections: Any, iou: float = 0.5, *, class_agnostic: bool = False, **options: Any) -> pl.LazyFrame:
+    """Return the rows that non-maximum suppression keeps, in their order and with all their columns.
+
+    Within an image and class, boxes go from the highest score down, and the earlier row first among equals. A box is
+    dropped if it overlaps one that was kept by more than `iou`.
+
+    Args:
+        detections: Any table or path that `evaluate` takes.
+        class_agnostic: Let a box suppress those of other classes too.
+        **options: `box_format` or `image_columns`, as for `evaluate`.
+    """
+    refuse_if_forked()
+    limit = checked_number("iou", iou, 0, 1)
+    given = (
+        detections
+        if is_path(detections) or isinstance(detections, Source)
+        else as_frame(detections, "the detections table")
+    )
+    source = formats.read_boxes(given, "detections")
+    reading = Options(class_agnostic=class_agnostic).with_keywords(**options)
+    boxes = build_dataset(Source(no_boxes("references"), "no references"), source, reading).dataset.detections
+    boxes = boxes.with_columns(pl.col("class_index") * (not class_agnostic), crowd=False)
+    image, label, score = (boxes[name].to_numpy() for name in ("image_index", "class_index", "score"))
+    group: Integers = np.unique(image.astype(np.int64) * (int(label.max(initial=0)) + 1) + label, return_inverse=True)[
+        1
+    ]
+    order, group = sort_rows(group, score)
+    dropped = boxes["row"].to_numpy().take(order[~_survivors(boxes[order], group, limit)])
+    rows = given if isinstance(given, pl.DataFrame) else with_its_format(source).boxes
+    return rows.filter(~flagged(dropped, len(rows))).lazy()
+
+
+def _survivors(boxes: pl.DataFrame, group: Integers, limit: float) -> Flags:
+    """The boxes come by group and falling score. They go in batches, so that a heap meets only its survivors."""
+    kept, rank = np.ones(len(boxes), dtype=bool), places_in_runs(run_starts(group))
+    most_rivals = np.minimum(rank, _PAIRS_AT_ONCE // _BOXES_OF_A_HEAP).cumsum(dtype=np.int64)
+    edges = [*np.flatnonzero(run_starts(most_rivals // _PAIRS_AT_ONCE)).tolist(), len(boxes)]
+    for start, end in pairwise(edges):
+        first = start - int(rank[start])  # The batch's first group may have begun earlier.
+        rows = np.concatenate([first + np.flatnonzero(kept[first:start]), np.arange(start, end)])
+        pairs = overlapping_pairs(boxes[rows], boxes[start:end], max(limit, ANY_OVERLAP)).select(
+            "iou", stronger=pl.lit(pl.Series(rows)).gather(pl.col("reference")), weaker=pl.col("detection") + start
+        )
+        pairs = pairs.filter(pl.col("iou") > limit, pl.col("stronger") < pl.col("weaker"))
+        rivals = pairs.group_by("stronger").agg("weaker").sort("stronger").collect()
+        weaker = rivals["weaker"].explode().to_numpy()
+        ends = rivals["weaker"].list.len().cum_sum().to_list()
+        for stronger, begin, stop in zip(rivals["stronger"].to_list(), [0, *ends], ends, strict=False):
+            if kept[stronger]:
+                kept[weaker[begin:stop]] = False
+    return kept

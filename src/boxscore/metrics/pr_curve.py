@@ -1,0 +1,33 @@
+"""The precision-recall curve and its envelope. docs/how-map-works.md builds it step by step."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from boxscore.engine.run import Run
+from boxscore.metrics.rates import envelope, precision, with_rates
+from boxscore.metrics.running_counts import Steps
+from boxscore.metrics.slices import Slicing
+from boxscore.tables.groups import By
+
+
+def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
+    slicing = Slicing.of(run, by, per_class=True)
+    steps, rate = Steps(slicing, iou, each_detection=True), precision(pl.col("tp"), pl.col("fp"))
+    # A curve that goes on in later tables takes their highest precision into its envelope.
+    openings = [
+        table.filter(pl.col("slice") == pl.col("slice").first()).select(pl.col("slice").first(), rate.max()).collect()
+        for table in (steps if len(steps) > 1 else ())
+    ]
+
+    def tables() -> Iterator[pl.LazyFrame]:
+        for place, table in enumerate(steps, start=1):
+            highest = envelope("highest").over("slice")
+            if later := openings[place:]:
+                ceilings = pl.concat(later).drop_nulls().group_by("slice").max()
+                ceiling = pl.col("slice").replace_strict(ceilings["slice"], ceilings["precision"], default=None)
+                highest = pl.max_horizontal(highest, ceiling)
+            yield table.with_columns(highest=rate).with_columns(interpolated_precision=highest)
+
+    curve = with_rates(run.streamed(tables).with_columns(slicing.about_slice("references")))
+    return slicing.named(curve, ("score", "recall", "precision", "interpolated_precision"))

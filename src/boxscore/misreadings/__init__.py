@@ -1,6 +1,0 @@
-"""Tell a misread input from a bad model, by asking whether the boxes bear out another reading."""
-
-from boxscore.misreadings.sample import ReferencesOf
-from boxscore.misreadings.verdict import better_options
-
-__all__ = ["ReferencesOf", "better_options"]
