@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from support.common import ROOT
 
 import boxscore as bs
 from boxscore.cli import app, main

@@ -5,7 +5,7 @@ import runpy
 
 import polars as pl
 import pytest
-from conftest import ROOT
+from support.common import ROOT
 
 import boxscore as bs
 

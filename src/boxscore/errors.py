@@ -15,6 +15,10 @@ class TooManyPairsError(InputError):
     """More boxes overlap than can be held. A report then leaves out the section that needs them."""
 
 
+class UnusedClassMapError(InputError):
+    """No entry of a class map fits. Among several models, that is a fault only if it holds for all."""
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few values for a message."""
     first = [repr(value) for value in islice(values, most + 1)]

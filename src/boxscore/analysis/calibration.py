@@ -9,17 +9,20 @@ from boxscore.errors import InputError, checked_count
 from boxscore.matching import Matcher
 from boxscore.metrics.rates import from_fixed_point, steady_sum, to_fixed_point
 from boxscore.metrics.slices import Slicing, class_means
-from boxscore.metrics.thresholds import Threshold, Thresholds
-from boxscore.tables.groups import By
+from boxscore.metrics.thresholds import Thresholds
 
 _SUMS = ("detections", "score", "precision", "iou")
 _MOST_BINS = 1000
 
 
-def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
+def check_arguments(run: Run, bins: int) -> int:
     bins = checked_count("bins", bins, _MOST_BINS)
-    slicing = Slicing.of(run, by)
-    sums = _sums(slicing.per_class(), threshold, iou, bins)
+    _check_scores(run.lists.detections["score"].to_numpy())
+    return bins
+
+
+def calibration(slicing: Slicing, thresholds: Thresholds, iou: float, bins: int) -> pl.LazyFrame:
+    sums = _sums(slicing.per_class(), thresholds, iou, bins)
     count, edge = pl.col("detections"), pl.lit(pl.Series(np.arange(bins + 1) / bins))
     table = _pooled(sums, slicing).with_columns(
         *(divide(pl.col(name), count) for name in _SUMS[1:]),
@@ -30,10 +33,8 @@ def calibration(run: Run, threshold: Threshold | None, iou: float, by: By, bins:
     return slicing.finish(table, ["low", "high", *_SUMS], then=[pl.col("bin")])
 
 
-def calibration_error(run: Run, threshold: Threshold | None, iou: float, by: By, bins: int) -> pl.LazyFrame:
-    bins = checked_count("bins", bins, _MOST_BINS)
-    classes = (slicing := Slicing.of(run, by)).per_class()
-    sums = _sums(classes, threshold, iou, bins)
+def calibration_error(slicing: Slicing, thresholds: Thresholds, iou: float, bins: int) -> pl.LazyFrame:
+    sums = _sums(classes := slicing.per_class(), thresholds, iou, bins)
 
     def mean_gap(table: pl.LazyFrame, keys: list[str], target: str) -> pl.LazyFrame:
         gaps = to_fixed_point((pl.col(target) - pl.col("score")).abs()).sum()
@@ -50,9 +51,9 @@ def _pooled(sums: pl.LazyFrame, slicing: Slicing) -> pl.LazyFrame:
     return totals.with_columns(from_fixed_point(pl.col(name), pl.lit(1)) for name in _SUMS)
 
 
-def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) -> pl.LazyFrame:
+def _sums(classes: Slicing, thresholds: Thresholds, iou: float, bins: int) -> pl.LazyFrame:
     """One row a filled bin of a class that has references, with its keys and the sums behind `_SUMS`."""
-    limit, thresholds = classes.run.protocol.limit_near(iou), Thresholds(threshold, classes)
+    limit = classes.run.protocol.limit_near(iou)
     size = len(classes.counted().table) * bins
 
     def add_up(matcher: Matcher) -> Floats:
@@ -87,11 +88,14 @@ def _sums(classes: Slicing, threshold: Threshold | None, iou: float, bins: int) 
     )
 
 
+def _check_scores(score: Floats) -> None:
+    if len(score) and (score.min() < 0 or score.max() > 1):
+        raise InputError(f"Calibration needs scores from 0 to 1, and these go from {score.min():g} to {score.max():g}.")
+
+
 def _bins(score: Floats, bins: int) -> Integers:
     """Each bin holds its upper edge, which is rounded as the scores were. The first holds 0 too."""
-    low, high = (score.min(), score.max()) if len(score) else (0, 1)
-    if low < 0 or high > 1:
-        raise InputError(f"Calibration needs scores from 0 to 1, and these go from {low:g} to {high:g}.")
+    _check_scores(score)
     edges = (np.arange(bins + 1) / bins).astype(score.dtype)
     edges[0] = -1
     nearest = (np.multiply(score, bins, dtype=np.float64) + 0.5).astype(np.intp)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Clusters(NamedTuple):
     numbers: Integers  # By image.
     columns: tuple[str, ...] = ()  # The columns that made them, if any did.
     run_length: int = 1  # Otherwise, how many neighbouring images make one.
+    too_few: tuple[str, ...] = ()  # Columns that would have made them, had they more values.
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -57,16 +58,33 @@ def find_clusters(slicing: Slicing, cluster: Names) -> Clusters:
     They depend on the slices of the images, because a slice that is one video cannot be judged by whole videos.
     """
     run = slicing.run
-    images = run.lists.images
     if cluster is not None:
-        names = column_names(cluster, "cluster")
-        names = [] if "image" in names else names
-        return Clusters(image_clusters(images, names), tuple(names))
-    key = ("clusters", *(column.key for column in slicing.columns if column.home == "images"))
-    return run.remembered(key, lambda: _shown_by_input(run, slicing.by) or _of_neighbours(run, slicing.image_slice))
+        names = [] if "image" in (given := column_names(cluster, "cluster")) else given
+        return Clusters(image_clusters(images_with(run, names), names), tuple(names))
+
+    def find() -> Clusters:
+        shown = list(_shown_by_input(run, slicing.image_slice))
+        enough = next((each for each in shown if each.count >= FEWEST_CLUSTERS), None)
+        return enough or _of_neighbours(run, slicing.image_slice)._replace(too_few=shown[0].columns if shown else ())
+
+    return run.remembered(("clusters", *(column.key for column in slicing.columns if column.home == "images")), find)
 
 
-def _shown_by_input(run: Run, by: Sequence[str]) -> Clusters | None:
+def images_with(run: Run, names: Sequence[str]) -> pl.DataFrame:
+    """The images, with those of these columns that only the boxes have, if each image has one value."""
+    images = run.lists.images
+    for side in ("reference_columns", "detection_columns"):
+        for name in names:
+            if (
+                name in getattr(run.lists, side)
+                and name not in images
+                and (found := _by_image(run, side, name)) is not None
+            ):
+                images = images.hstack([found])
+    return images
+
+
+def _shown_by_input(run: Run, image_slice: Integers | None) -> Iterator[Clusters]:
     lists = run.lists
     naming = _groups_in_names(run)
     videos = [name for name in lists.images.columns if _A_VIDEO.fullmatch(plain(name)) or name == SOURCE_FILE]
@@ -77,15 +95,16 @@ def _shown_by_input(run: Run, by: Sequence[str]) -> Clusters | None:
         names = [name for name in getattr(lists, side).columns if _A_VIDEO.fullmatch(plain(name))]
         candidates += [column.to_frame() for name in names if (column := _by_image(run, side, name)) is not None]
     for keys in candidates:
-        if set(keys.columns) <= set(by) or any(kind.is_nested() or kind == pl.Object for kind in keys.dtypes):
+        if any(kind.is_nested() or kind == pl.Object for kind in keys.dtypes):
             continue
         # An image without a value stands alone.
         is_alone = np.logical_and.reduce([column.is_null().to_numpy() for column in keys])
         numbers = np.where(is_alone, len(keys) + np.arange(len(keys)), group_numbers(keys, len(keys))[1])
         clusters = Clusters(np.unique(numbers, return_inverse=True)[1], tuple(keys.columns))
-        if FEWEST_CLUSTERS <= clusters.count < len(keys):
-            return clusters
-    return None
+        slices = np.zeros(len(keys), dtype=np.int64) if image_slice is None else image_slice.astype(np.int64)
+        is_one_a_slice = len(np.unique(slices * len(keys) + clusters.numbers)) == len(np.unique(slices))
+        if clusters.count < len(keys) and not is_one_a_slice:
+            yield clusters
 
 
 def _groups_in_names(run: Run) -> list[str]:

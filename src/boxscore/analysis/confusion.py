@@ -5,23 +5,17 @@ import polars as pl
 
 from boxscore.basics.arrays import flagged
 from boxscore.basics.sorting import count_keys
-from boxscore.engine.run import Run
-from boxscore.errors import InputError
 from boxscore.matching import Matcher
 from boxscore.matching.nearby import nearby, one_to_one
 from boxscore.metrics.rates import steady_sum
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold, Thresholds
-from boxscore.tables.groups import By
+from boxscore.metrics.thresholds import Thresholds
 from boxscore.tables.ids import pick
 
 
-def confusion(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
+def confusion(slicing: Slicing, thresholds: Thresholds, iou: float) -> pl.LazyFrame:
     """True positives are the diagonal. What is left on the two sides is matched again, across classes."""
-    slicing, limit = Slicing.of(run, by).counted(), run.protocol.limit_near(iou)
-    if "label" in slicing.by:
-        raise InputError("The confusion table has both labels already. Leave 'label' out of by.")
-    thresholds, labels = Thresholds(threshold, slicing), run.lists.classes["label"]
+    run, limit, labels = slicing.counted().run, slicing.run.protocol.limit_near(iou), slicing.run.lists.classes["label"]
     background = len(labels)
     total = steady_sum(pl.col("count")) if slicing.by_references else pl.col("count").sum()
 

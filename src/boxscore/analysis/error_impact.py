@@ -12,14 +12,13 @@ from boxscore.basics.arrays import Columns, run_starts
 from boxscore.basics.sorting import KeyCounts, added_up, count_keys, in_group_order, sort_rows
 from boxscore.engine.curve_points import CurvePoints
 from boxscore.engine.ranked_detections import Verdicts, curve_groups
-from boxscore.engine.run import RankedDetections, Run
+from boxscore.engine.run import RankedDetections
 from boxscore.matching import Matcher
 from boxscore.matching.order import ranks_in_other_classes
 from boxscore.metrics.curves import slice_and_class, whole_curves, with_ap
 from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.shares import curve_shares
 from boxscore.metrics.slices import Slicing
-from boxscore.tables.groups import By
 
 # A line-up has one "scope" for each fix, numbered as its error, and a last one in which nothing is fixed.
 _FIXES = range(NO_ERROR + 1)
@@ -32,8 +31,7 @@ class _PartTotals(NamedTuple):
     judged: list[KeyCounts]  # For each fix, the detections by group. Only tidecv's mean needs them.
 
 
-def error_impact(run: Run, by: By, rules: ErrorRules) -> pl.LazyFrame:
-    slicing = Slicing.of(rules.run(run), by)
+def error_impact(slicing: Slicing, rules: ErrorRules) -> pl.LazyFrame:
     curves, counts = (slicing.keyed(pl.concat(tables)) for tables in zip(*_by_scope(slicing, rules), strict=True))
     keys = [*slicing.keys, "fix"]
     means = steady_mean(curves, keys, "ap").cache()

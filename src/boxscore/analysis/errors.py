@@ -15,9 +15,8 @@ from boxscore.matching.nearby import nearby, nearest
 from boxscore.matching.result import Judged
 from boxscore.metrics.box_rows import BoxRows, box_rows, first_that_holds, word
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold, Thresholds
+from boxscore.metrics.thresholds import Thresholds
 from boxscore.overlap import least_overlap
-from boxscore.tables.groups import By
 from boxscore.tables.ids import UNKNOWN, pick
 
 ERRORS = ("class", "location", "both", "duplicate", "background", "missed")
@@ -111,10 +110,7 @@ def is_in_slice(matcher: Matcher, reference: Integers, scope: Scope) -> Flags:
     return np.append(matcher.counted(Scope(values=scope.values)), True).take(reference, mode="clip")
 
 
-def errors(run: Run, threshold: Threshold | None, by: By, rules: ErrorRules) -> pl.LazyFrame:
-    slicing = Slicing.of(rules.run(run), by)
-    thresholds = Thresholds(threshold, slicing)
-
+def errors(slicing: Slicing, thresholds: Thresholds, rules: ErrorRules) -> pl.LazyFrame:
     def rows(matcher: Matcher) -> BoxRows:
         matcher.match(slicing.scopes, [matcher.protocol.limit_near(rules.iou)])
         is_ever_wrong = np.zeros(len(matcher.dataset.detections), dtype=bool)
@@ -131,7 +127,7 @@ def errors(run: Run, threshold: Threshold | None, by: By, rules: ErrorRules) -> 
                 "iou": np.concatenate([causes.iou.take(wrong), np.zeros(len(references))]),
                 "case": np.concatenate([causes.error.take(wrong), np.full(len(references), MISSED, dtype=np.uint8)]),
                 "of_reference": np.arange(len(reference)) >= len(wrong),
-                "reference_class": pick(matcher.dataset.references["class_index"], reference),
+                "other_class": pick(matcher.dataset.references["class_index"], reference),
             }
         )
 
@@ -142,5 +138,5 @@ def errors(run: Run, threshold: Threshold | None, by: By, rules: ErrorRules) -> 
 
         return BoxRows(table.with_columns(iou=pl.when(pl.col("case") < BACKGROUND).then("iou")), in_scope)
 
-    reference_label = pl.lit(run.lists.classes["label"]).gather(pl.col("reference_class"))
-    return box_rows(slicing, rows, {"error": word(ERRORS), "reference_label": reference_label})
+    reference_label = pl.lit(slicing.run.lists.classes["label"]).gather(pl.col("other_class"))
+    return box_rows(slicing, lambda: rows, {"error": word(ERRORS), "reference_label": reference_label})

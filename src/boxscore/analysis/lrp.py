@@ -3,20 +3,15 @@
 import polars as pl
 
 from boxscore.basics.arrays import divide, ratio
-from boxscore.engine.run import Run
-from boxscore.errors import checked_number
 from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing, class_means
-from boxscore.tables.groups import By
 
 
-def lrp(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    classes = (slicing := Slicing.of(run, by)).per_class()
+def lrp(slicing: Slicing, iou: float) -> pl.LazyFrame:
+    classes = slicing.per_class()
     tp, fp, references = map(pl.col, ("tp", "fp", "references"))
     looseness = tp - pl.col("overlap")
-    error = divide(
-        looseness / (1 - checked_number("For LRP, iou", iou, 0, 0.999)) + fp + references - tp, fp + references
-    )
+    error = divide(looseness / (1 - iou) + fp + references - tp, fp + references)
     best = Steps(classes, iou, overlap=True).best([-error], [], classes.about_slice("references"))
     table = (
         classes.table.lazy()

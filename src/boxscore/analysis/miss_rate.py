@@ -7,18 +7,15 @@ thresholds, which is what makes their miss rates comparable.
 import polars as pl
 
 from boxscore.basics.arrays import ratio
-from boxscore.engine.run import Run
 from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing, class_means
-from boxscore.tables.groups import By
 
 _LEVELS = [10 ** (quarter / 4) for quarter in range(-8, 1)]
 _LEAST_MISS_RATE = 1e-10  # Stands in for 0 under the logarithm.
 _FP_PER_IMAGE = ratio(pl.col("fp"), pl.col("images"))
 
 
-def miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by, per_class=True)
+def miss_rate(slicing: Slicing, iou: float) -> pl.LazyFrame:
     figures = {
         "threshold": pl.col("score").cast(pl.Float64),
         "fp_per_image": _FP_PER_IMAGE,
@@ -28,8 +25,8 @@ def miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
     return slicing.named(steps.with_columns(**figures), list(figures))
 
 
-def log_average_miss_rate(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    classes = (slicing := Slicing.of(run, by)).per_class()
+def log_average_miss_rate(slicing: Slicing, iou: float) -> pl.LazyFrame:
+    classes = slicing.per_class()
     found = {f"tp_{place}": pl.col("tp") * (level >= _FP_PER_IMAGE) for place, level in enumerate(_LEVELS)}
     steps = (
         Steps(classes, iou, shared=False).hits().with_columns(classes.about_slice("images")).select("slice", **found)

@@ -8,20 +8,17 @@ import polars as pl
 from boxscore.analysis.clusters import find_clusters
 from boxscore.analysis.residuals import boxes, f1_residual, finding_residual, image_counts
 from boxscore.basics.arrays import Floats, Integers, divide
-from boxscore.engine.run import Run
-from boxscore.errors import InputError
 from boxscore.metrics.rates import steady_sum
 from boxscore.metrics.slices import Slicing
 from boxscore.metrics.summary import sliced_summary
-from boxscore.tables.groups import By, Names
+from boxscore.tables.groups import Names
 
-_COLUMNS = ("classes", "value", "elsewhere", "difference", "p_value")
+_FEW_CLUSTERS, _DRAWS = 30, 20_000
+COLUMNS = ("classes", "value", "elsewhere", "difference", "p_value")
 
 
-def slice_gaps(run: Run, by: By, cluster: Names) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by)
-    if not slicing.by or slicing.class_keys.width:
-        raise InputError("slice_gaps compares slices class by class, so by must name columns of images or references.")
+def slice_gaps(slicing: Slicing, cluster: Names) -> pl.LazyFrame:
+    run = slicing.run
     value, count = pl.col("value"), pl.len()
     by_class = sliced_summary(slicing.per_class()).select(
         *slicing.keys, "class_index", value=run.protocol.metrics[0].name
@@ -41,7 +38,7 @@ def slice_gaps(run: Run, by: By, cluster: Names) -> pl.LazyFrame:
         difference=value - pl.col("elsewhere"),
         p_value=pl.when(value.is_not_null()).then("p_value"),
     )
-    return slicing.named(table, _COLUMNS)
+    return slicing.named(table, COLUMNS)
 
 
 def _p_values(slicing: Slicing, cluster_of_image: Integers) -> Floats:
@@ -69,4 +66,23 @@ def _p_values(slicing: Slicing, cluster_of_image: Integers) -> Floats:
     )
     variance = squares - 2 * share * products + share**2 * (in_cluster @ in_cluster)
     distances = np.abs(np.bincount(own, residual, slices)) / np.sqrt(np.maximum(variance, 1e-9))
-    return np.minimum([math.erfc(z / math.sqrt(2)) * np.count_nonzero(share) for z in distances], 1.0)
+    p_values = np.array([math.erfc(z / math.sqrt(2)) for z in distances])
+
+    # A slice of a few clusters would hide behind its own variance, however badly it went. So it is set against as
+    # many clusters drawn at random.
+    if len(cells) == len(np.unique(cluster)):
+        scaled = in_cell / np.sqrt(np.bincount(cell, size))
+        counts_of_clusters, sums = (
+            np.bincount(cells % slices, minlength=slices),
+            np.bincount(cells % slices, scaled, slices),
+        )
+        few = np.flatnonzero((counts_of_clusters > 0) & (counts_of_clusters <= min(_FEW_CLUSTERS, len(cells) // 4)))
+        if len(few):
+            drawn = np.random.default_rng(0).choice(scaled, (counts_of_clusters[few].max(), _DRAWS)).cumsum(axis=0)
+            drawn.sort(axis=1)
+            for small in few:
+                row = drawn[counts_of_clusters[small] - 1]
+                as_low, as_high = row.searchsorted(sums[small] + 1e-9), _DRAWS - row.searchsorted(sums[small] - 1e-9)
+                p_values[small] = 2 * (min(as_low, as_high) + 1) / (_DRAWS + 1)
+    corrected: Floats = np.minimum(p_values * np.count_nonzero(share), 1.0)
+    return corrected

@@ -1,5 +1,6 @@
 """Non-maximum suppression, on the same join that evaluation uses."""
 
+import dataclasses
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +15,8 @@ from boxscore.errors import checked_number
 from boxscore.formats.files import is_path
 from boxscore.formats.frames import as_frame
 from boxscore.formats.layouts import with_its_format
-from boxscore.formats.source import Source, no_boxes
+from boxscore.formats.source import Source
+from boxscore.formats.text import other_encoding
 from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
 from boxscore.tables import Options, build_dataset
 
@@ -30,7 +32,7 @@ def nms(detections: Any, iou: float = 0.5, *, class_agnostic: bool = False, **op
     Args:
         detections: Any table or path that `evaluate` takes.
         class_agnostic: Let a box suppress those of other classes too.
-        **options: `box_format` or `image_columns`, as for `evaluate`.
+        **options: How to read them, as for `evaluate`: `box_format` or `image_columns`, for instance.
     """
     refuse_if_forked()
     limit = checked_number("iou", iou, 0, 1)
@@ -39,9 +41,14 @@ def nms(detections: Any, iou: float = 0.5, *, class_agnostic: bool = False, **op
         if is_path(detections) or isinstance(detections, Source)
         else as_frame(detections, "the detections table")
     )
-    source = formats.read_boxes(given, "detections")
+    with other_encoding(options.pop("encoding", None)):
+        named_format, columns = (options.pop(f"detection_{name}", None) for name in ("format", "columns"))
+        source = formats.read_boxes(given, "detections", named_format, columns)
     reading = Options(class_agnostic=class_agnostic).with_keywords(**options)
-    boxes = build_dataset(Source(no_boxes("references"), "no references"), source, reading).dataset.detections
+    # Some columns, such as `site`, name an image only where both sides have them. So one box stands in for references.
+    stand_in = dataclasses.replace(source, boxes=source.boxes.head(1), boxes_if_poses=None)
+    reading = dataclasses.replace(reading, references=reading.detections, subset=False)
+    boxes = build_dataset(stand_in, source, reading).dataset.detections
     boxes = boxes.with_columns(pl.col("class_index") * (not class_agnostic), crowd=False)
     image, label, score = (boxes[name].to_numpy() for name in ("image_index", "class_index", "score"))
     group: Integers = np.unique(image.astype(np.int64) * (int(label.max(initial=0)) + 1) + label, return_inverse=True)[

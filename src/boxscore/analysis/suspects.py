@@ -1,6 +1,6 @@
 """References that may be wrong, missing or repeated, going by where a confident model disagrees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -41,9 +41,12 @@ def label_suspects(run: Run, by: By, min_strength: float | None, most: int | Non
         most = checked_count("most", most, 10**9)
     elif min_strength is None:
         most = int(np.clip(run.box_counts[0] // _REFERENCES_PER_SUSPECT, *_SHORT_LIST))
-    extremes = np.array(run.each(_score_range))
-    job = partial(_rows, slicing=slicing, low=extremes.min(), high=extremes.max(), least=least)
-    suggested = pl.lit(run.lists.classes["label"]).gather(pl.col("suggested"))
+
+    def job() -> Callable[[Matcher], BoxRows]:
+        extremes = np.array(run.each(_score_range))
+        return partial(_rows, slicing=slicing, low=extremes.min(), high=extremes.max(), least=least)
+
+    suggested = pl.lit(run.lists.classes["label"]).gather(pl.col("other_class"))
     shown = {"suspicion": word(_SUSPICIONS), "suggested_label": suggested, "strength": pl.col("strength")}
     suspects = box_rows(slicing, job, shown, first=[-pl.col("strength")])
     return suspects if most is None else _short_list(suspects, len(slicing.by), most)
@@ -84,7 +87,7 @@ def _rows(matcher: Matcher, slicing: Slicing, low: float, high: float, least: fl
     for case, found in enumerate(_suspects(matcher, relative_score, least)):
         table = pl.DataFrame(found._asdict()).cast({"detection": pl.UInt32, "reference": pl.UInt32})
         suggested = pick(detections["class_index"], table["detection"].to_numpy())
-        tables.append(table.with_columns(case=case, of_reference=_SUSPICIONS[case] != "missing", suggested=suggested))
+        tables.append(table.with_columns(case=case, of_reference=_SUSPICIONS[case] != "missing", other_class=suggested))
     table = pl.concat(tables).filter(pl.col("strength") >= least, pl.col("strength") > 0)
     of_reference = table["of_reference"].to_numpy()
 

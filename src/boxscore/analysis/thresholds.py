@@ -10,16 +10,15 @@ import polars as pl
 from boxscore.analysis.clusters import find_clusters
 from boxscore.analysis.spread import measure_spreads
 from boxscore.basics.arrays import divide, ratio
-from boxscore.engine.run import Run
 from boxscore.errors import checked_number
 from boxscore.metrics.rates import RATES, precision, recall, with_rates
 from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing
-from boxscore.tables.groups import By, Names
+from boxscore.tables.groups import Names
 
 _TP, _FP, _REFERENCES, _IMAGES = map(pl.col, ("tp", "fp", "references", "images"))
 _BOUNDS = ("precision_low", "recall_low", "fp_per_image_high")
-_COLUMNS = ("threshold", *RATES, "fp_per_image", "reason", *_BOUNDS, "assured")
+COLUMNS = ("threshold", *RATES, "fp_per_image", "reason", *_BOUNDS, "assured")
 # Precision may rise and fall, so each threshold is another chance to pass by luck, and its bound gets less of the risk.
 # This figure comes from simulations of falling curves. Recall and false positives only grow, so they need none.
 _CHANCES_OF_A_SEARCH = 1.25
@@ -75,8 +74,7 @@ class Target:
         return pl.max_horizontal(gaps)
 
 
-def operating_points(run: Run, target: Target, iou: float, by: By, cluster: Names) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by)
+def operating_points(slicing: Slicing, target: Target, iou: float, cluster: Names) -> pl.LazyFrame:
     steps, sizes = Steps(slicing, iou), slicing.about_slice("references", "images")
     slices = slicing.table.lazy().select("slice", "references", "images")
 
@@ -87,13 +85,11 @@ def operating_points(run: Run, target: Target, iou: float, by: By, cluster: Name
     chosen, bounds, assured = best(target.goals(), {}), {}, pl.lit(None, pl.Boolean)
     if target.confidence is not None and target.is_met():
         clusters = find_clusters(slicing, cluster).numbers
-        spreads = measure_spreads(slicing, chosen.collect(), clusters, run.protocol.limit_near(iou))
+        spreads = measure_spreads(slicing, chosen.collect(), clusters, slicing.run.protocol.limit_near(iou))
         # The best of the assured thresholds or, if there is none, the one that comes closest to being so.
         bounds = target.bounds(spreads, target.confidence)
         chosen = best([-target.shortfall(), *target.goals()], bounds)
         assured = pl.col("score").is_not_null() & (target.shortfall() == 0)
-    elif cluster is not None:
-        find_clusters(slicing, cluster)  # A wrong name is refused all the same.
     reason = (
         pl.when(pl.col("score").is_not_null())
         .then(pl.when(~assured).then(pl.lit("too_little_data")))
@@ -108,7 +104,7 @@ def operating_points(run: Run, target: Target, iou: float, by: By, cluster: Name
         reason=reason,
         assured=assured,
     )
-    return slicing.named(table, _COLUMNS)
+    return slicing.named(table, COLUMNS)
 
 
 def share_at_least(successes: pl.Expr, trials: pl.Expr, risk: float) -> pl.Expr:

@@ -12,6 +12,8 @@ from boxscore.api import gates
 from boxscore.api.evaluation import Evaluation
 from boxscore.basics.forks import refuse_if_forked
 from boxscore.comparison import Bootstrap, Deployed, EachThreshold, Models, changes, differences
+from boxscore.comparison.differences import FIGURES
+from boxscore.engine.lazy import deferred
 from boxscore.errors import InputError, TooManyPairsError, listing, one_or_many
 from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.protocols import RATES_AT_THRESHOLD, Metric, Protocol
@@ -76,7 +78,7 @@ class Comparison:
     ) -> None:
         refuse_if_forked()
         self.evaluations, self.by, self._by = evaluations, by_names(by), by_entries(by)
-        self._models, self._bootstrap = Models(evaluations), bootstrap
+        self._models, self._bootstrap = Models({name: each._run for name, each in evaluations.items()}), bootstrap
         self._summaries: dict[tuple[Hashable, frozenset[str]], pl.DataFrame] = {}
         self._clusters = bootstrap.clusters(self._models)
         self._models.baseline.slicing(by)
@@ -88,14 +90,8 @@ class Comparison:
         given = self._models.each_threshold(threshold)
         thresholds = [each.collect() if isinstance(each, pl.LazyFrame) else each for each in given]
         for model, own in zip(self._models.all, thresholds, strict=True):
-            Thresholds(own, model.slicing(None)).accept(model.matcher)  # One that does not fit is refused now.
+            Thresholds(own, model.slicing(None))  # One that does not fit is refused now.
         return Deployed(thresholds, self.iou)
-
-    def _at(self, threshold: EachThreshold | None) -> "Comparison":
-        """This comparison with another threshold, if one is given."""
-        if threshold is None:
-            return self
-        return Comparison(self.evaluations, self._by, self._bootstrap, threshold, self.iou)
 
     @property
     def thresholds(self) -> dict[str, Threshold] | None:
@@ -143,7 +139,16 @@ class Comparison:
         difference, and is corrected for all the slices and models of its metric. A figure that rests on
         fewer than five images or clusters has neither. Naming only some `metrics` saves the others' time.
         """
-        return self._summary(self._by if by is None else by, metrics).lazy()
+        refuse_if_forked()
+        slicing, wanted = self._models.baseline.slicing(by := self._by if by is None else by), self._checked(metrics)
+        self._models.check_columns(by)
+        self._refuse_clashes(by)
+        shared = {"label": self._models.labels.dtype, "image": self._models.images.dtype}
+        keys = {name: shared.get(name, dtype) for name, dtype in slicing.schema.items()}
+        schema = pl.Schema(
+            keys | dict.fromkeys(("model", "metric"), pl.String()) | dict.fromkeys(FIGURES, pl.Float64())
+        )
+        return deferred(lambda: self._summary(by, wanted).lazy(), schema)
 
     def changes(self, threshold: EachThreshold | None = None, iou: float | None = None) -> pl.LazyFrame:
         """One row for each reference that a model has lost or gained, and each of its new or cured false positives.
@@ -169,16 +174,13 @@ class Comparison:
         `difference` is how much more that is than for the baseline, so the largest names the likeliest cause of a drop.
         """
         limit = self.iou if iou is None else iou
-        tables = [
-            each.error_impact(limit, background_iou=background_iou).collect() for each in self.evaluations.values()
-        ]
-        difference = pl.when(pl.col("model") != self.baseline).then(pl.col("gain") - tables[0]["gain"])
-        return pl.concat(
-            table.with_columns(model=pl.lit(name)).select(
-                "model", "error", "gain", difference.alias("difference"), "count"
-            )
-            for name, table in zip(self.evaluations, tables, strict=True)
-        ).lazy()
+        tables = (
+            each.error_impact(limit, background_iou=background_iou).with_columns(model=pl.lit(name))
+            for name, each in self.evaluations.items()
+        )
+        gain = pl.col("gain")
+        difference = pl.when(pl.col("model") != self.baseline).then(gain - gain.first().over("error"))
+        return pl.concat(tables).select("model", "error", gain, difference.alias("difference"), "count")
 
     def gate(self, max_drop: gates.Limits) -> pl.DataFrame:
         """Judge each model against the baseline. The gate is passed if the column `passed` is all true.
@@ -197,7 +199,7 @@ class Comparison:
         checks = [gates.drops(pl.concat([summary, *of_classes]), self.baseline, limits)]
         if self._deployed and not isinstance(max_drop, Mapping):
             rates = {metric.name: float(max_drop) for metric in RATES_AT_THRESHOLD}
-            checks.append(gates.sure_drops(summary, self.baseline, rates, self.confidence).with_columns(overall=True))
+            checks.append(gates.rate_drops(summary, self.baseline, rates))
             limits |= rates
         if self.by:
             sliced = self._summary(self._by, [self.protocol.metrics[0].name, *self._metrics.keys() & limits.keys()])
@@ -235,7 +237,10 @@ class Comparison:
         """
         from boxscore.report import write_comparison
 
-        write_comparison(self, path, pictures=pictures, threshold=threshold, title=title)
+        shown = self
+        if threshold is not None:
+            shown = Comparison(self.evaluations, self._by, self._bootstrap, threshold, self.iou)
+        write_comparison(shown, self._by, lambda: self._impact, path, pictures=pictures, title=title)
 
     @property
     def readings(self) -> list[str]:
@@ -272,13 +277,21 @@ class Comparison:
             metric.name: metric for metric in (*self.protocol.metrics, *(RATES_AT_THRESHOLD if self._deployed else ()))
         }
 
+    def _checked(self, metrics: str | Iterable[str] | None) -> list[str]:
+        wanted = list(self._metrics) if metrics is None else one_or_many(metrics)
+        if not wanted or not all(name in list(self._metrics) for name in wanted):
+            advice = "" if self._deployed else " With threshold=, compare gives precision, recall and f1 too."
+            raise InputError(f"metrics must be among {listing(self._metrics, 40)}, not {metrics!r}.{advice}")
+        return wanted
+
+    def _refuse_clashes(self, by: By) -> None:
+        counts = ("tp", "fp", "fn") if self._deployed else ()
+        refuse_clash(by_names(by), ["model", "metric", *FIGURES, *self._metrics, *counts])
+
     def _summary(self, by: By, metrics: str | Iterable[str] | None = None) -> pl.DataFrame:
         refuse_if_forked()
-        known = self._metrics
-        wanted = list(known) if metrics is None else one_or_many(metrics)
-        if not wanted or not all(name in list(known) for name in wanted):
-            advice = "" if self._deployed else " With threshold=, compare gives precision, recall and f1 too."
-            raise InputError(f"metrics must be among {listing(known, 40)}, not {metrics!r}.{advice}")
+        self._refuse_clashes(by)
+        known, wanted = self._metrics, self._checked(metrics)
         slices = tuple(column.key for column in self._models.baseline.slicing(by).columns)
         for (own, names), table in self._summaries.items():
             if own == slices and names >= set(wanted):
@@ -298,6 +311,11 @@ class Comparison:
                 what = f"Images that share their {' and '.join(overall.columns)} are"
             found.append(
                 f'{what} resampled together. To choose yourself, set cluster= (--cluster) to a column or "image".'
+            )
+        if overall.too_few:
+            found.append(
+                f"There are under {FEWEST_CLUSTERS} values of {listing(overall.too_few)}, too few to resample. "
+                "The intervals hold for those, and not for new ones."
             )
         if str(in_slices) != str(overall):
             found.append(f"For the slices, the resamples are of {in_slices}.")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -18,23 +18,27 @@ from boxscore.analysis import (
     suspects,
     thresholds,
 )
-from boxscore.analysis.clusters import find_clusters
+from boxscore.analysis.clusters import find_clusters, images_with
 from boxscore.api import gates, variants
 from boxscore.api.notes import notes
+from boxscore.api.tables import lazy_table
 from boxscore.basics.forks import refuse_if_forked
 from boxscore.basics.paths import local_path
+from boxscore.comparison import Bootstrap, intervals
 from boxscore.engine.run import Run
+from boxscore.errors import InputError, checked_number
 from boxscore.matching import Matcher
 from boxscore.metrics import counts, outcomes, pr_curve, summary
 from boxscore.metrics.by_columns import tidy_boxes
+from boxscore.metrics.rates import RATES
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold
+from boxscore.metrics.thresholds import Threshold, Thresholds, checked
 from boxscore.protocols import Protocol
 from boxscore.storage.partitioned.run import Parts
 from boxscore.storage.partitioned.saved import copy_parts, open_parts
 from boxscore.storage.saved import Saved, opened, save
 from boxscore.tables.class_lists import class_row
-from boxscore.tables.groups import By, Names
+from boxscore.tables.groups import By, Names, by_entries, column_names, image_clusters, slice_name
 from boxscore.tables.reading import Reading
 from boxscore.text import display
 
@@ -45,7 +49,8 @@ if TYPE_CHECKING:
 class Evaluation:
     """The result of `boxscore.evaluate` or `boxscore.load`.
 
-    Each table is a `polars.LazyFrame`. `by` is `label`, `size`, a column of the images, the classes or the
+    Each table is a `polars.LazyFrame`: calling its method checks the arguments, and collecting it does the work.
+    `by` is `label`, `size`, a column of the images, the classes or the
     references, a Polars expression over one of those tables, or a list of such.
     Its columns come first and order the rows: classes by
     id, sizes from the smallest, others rising. Whatever is undefined is null.
@@ -120,18 +125,21 @@ class Evaluation:
 
     def summary(self, by: By = None) -> pl.LazyFrame:
         """One row a slice, one column a metric of the protocol."""
-        return summary.summary(self._run, by)
+        slicing = self._slicing(by)
+        return lazy_table(slicing, (each.name for each in self.protocol.metrics), partial(summary.summary, slicing))
 
     def counts(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a slice: `tp`, `fp`, `fn`, `precision`, `recall` and `f1` where `score >= threshold`.
 
         `threshold` is a number, a mapping by label, or a table such as `operating_points` returns.
         """
-        return counts.counts(self._run, threshold, iou, by)
+        slicing = self._slicing(by, iou)
+        return lazy_table(slicing, RATES, partial(counts.counts, slicing, Thresholds(threshold, slicing), iou))
 
     def sweep(self, thresholds: Iterable[float] | None = None, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """`counts` at each `threshold`, from the highest down. By default, at each score in the slice."""
-        return counts.sweep(self._run, thresholds, iou, by)
+        slicing, listed = self._slicing(by, iou), None if thresholds is None else checked(thresholds)
+        return lazy_table(slicing, ("threshold", *RATES), partial(counts.sweep, slicing, listed, iou))
 
     def pr_curve(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a judged detection, by class and falling score.
@@ -139,15 +147,18 @@ class Evaluation:
         The columns are `label`, `score`, `recall`, `precision` and `interpolated_precision`, which is the
         highest precision at that row or any later one.
         """
-        return pr_curve.pr_curve(self._run, iou, by)
+        slicing, score = self._slicing(by, iou).per_class(), self._run.lists.detections["score"].dtype
+        return lazy_table(slicing, pr_curve.COLUMNS, partial(pr_curve.pr_curve, slicing, iou), {"score": score})
 
     def average_precision(self, by: By = None) -> pl.LazyFrame:
         """One row a class and IoU limit: `label`, `iou` and `ap`, which is null without references."""
-        return summary.average_precision(self._run, by)
+        slicing = self._slicing(by).per_class()
+        return lazy_table(slicing, ("iou", "ap"), partial(summary.mean_ap_by_limit, slicing, "ap"))
 
     def mean_average_precision(self, by: By = None) -> pl.LazyFrame:
         """One row an IoU limit: `iou`, and `map`, the mean AP of the classes that have references."""
-        return summary.mean_average_precision(self._run, by)
+        slicing = self._slicing(by)
+        return lazy_table(slicing, ("iou", "map"), partial(summary.mean_ap_by_limit, slicing, "map"))
 
     def outcomes(self, threshold: Threshold | None = None, iou: float = 0.5) -> pl.LazyFrame:
         """One row a detection, in input order, and then one a missed reference.
@@ -185,8 +196,13 @@ class Evaluation:
         `fp_per_image_high`. Where none is, the row has the one whose bounds come closest. `confidence=None` looks at
         this data alone. `cluster` is as for `compare`. The table goes back in as `threshold=`.
         """
-        target = thresholds.Target(min_precision, min_recall, max_fp_per_image, confidence, beta)
-        return thresholds.operating_points(self._run, target, iou, by, cluster)
+        target, slicing = (
+            thresholds.Target(min_precision, min_recall, max_fp_per_image, confidence, beta),
+            self._slicing(by, iou, cluster),
+        )
+        return lazy_table(
+            slicing, thresholds.COLUMNS, partial(thresholds.operating_points, slicing, target, iou, cluster)
+        )
 
     def errors(
         self,
@@ -203,45 +219,68 @@ class Evaluation:
         reference's box are those that the type refers to; the other columns are as in `outcomes`. `tidecv`
         follows that package where it departs from the protocol.
         """
-        return errors.errors(self._run, threshold, by, errors.ErrorRules(iou, background_iou, tidecv))
+        rules = errors.ErrorRules(iou, background_iou, tidecv)
+        slicing = Slicing.of(rules.run(self._run), by)
+        return errors.errors(slicing, Thresholds(threshold, slicing), rules)
 
     def error_impact(
         self, iou: float = 0.5, by: By = None, *, background_iou: float = 0.1, tidecv: bool = False
     ) -> pl.LazyFrame:
         """One row a type of `error`: its `count`, the `ap` at this IoU limit, and the `gain` from fixing that type."""
-        return error_impact.error_impact(self._run, by, errors.ErrorRules(iou, background_iou, tidecv))
+        rules = errors.ErrorRules(iou, background_iou, tidecv)
+        slicing = Slicing.of(rules.run(self._run), by)
+        return lazy_table(slicing, ("error", "count", "ap", "gain"), partial(error_impact.error_impact, slicing, rules))
 
     def confusion(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a filled cell: `reference_label`, `detection_label` and `count`. A null label is the background."""
-        return confusion.confusion(self._run, threshold, iou, by)
+        if "label" in (slicing := self._slicing(by, iou)).by:
+            raise InputError("The confusion table has both labels already. Leave 'label' out of by.")
+        types = dict.fromkeys(("reference_label", "detection_label"), self._run.lists.classes["label"].dtype)
+        types["count"] = pl.Float64() if slicing.by_references else pl.Int64()
+        return lazy_table(
+            slicing, types, partial(confusion.confusion, slicing, Thresholds(threshold, slicing), iou), types
+        )
 
     def calibration(
         self, threshold: Threshold | None = None, iou: float = 0.5, by: By = None, *, bins: int = 10
     ) -> pl.LazyFrame:
         """One row a filled bin of scores: `low`, `high`, `detections`, and mean `score`, `precision` and `iou`."""
-        return calibration.calibration(self._run, threshold, iou, by, bins)
+        slicing, bins = self._slicing(by, iou), calibration.check_arguments(self._run, bins)
+        make = partial(calibration.calibration, slicing, Thresholds(threshold, slicing), iou, bins)
+        return lazy_table(slicing, ("low", "high", "detections", "score", "precision", "iou"), make)
 
     def calibration_error(
         self, threshold: Threshold | None = None, iou: float = 0.5, by: By = None, *, bins: int = 10
     ) -> pl.LazyFrame:
         """One row a slice: `d_ece`, how far scores lie from precision, and `laece`, how far from the IoU."""
-        return calibration.calibration_error(self._run, threshold, iou, by, bins)
+        slicing, bins = self._slicing(by, iou), calibration.check_arguments(self._run, bins)
+        make = partial(calibration.calibration_error, slicing, Thresholds(threshold, slicing), iou, bins)
+        return lazy_table(slicing, ("d_ece", "laece"), make)
 
     def lrp(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a slice: the optimal `lrp`, `lrp_location`, `lrp_fp` and `lrp_fn`; by label, also its `threshold`."""
-        return lrp.lrp(self._run, iou, by)
+        slicing, limit = self._slicing(by), checked_number("For LRP, iou", iou, 0, 0.999)
+        columns = ["lrp", "lrp_location", "lrp_fp", "lrp_fn", *(["threshold"] if "label" in slicing.by else [])]
+        return lazy_table(slicing, columns, partial(lrp.lrp, slicing, limit))
 
     def miss_rate(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a class and score, falling: `label`, `threshold`, `fp_per_image` and `miss_rate`."""
-        return miss_rate.miss_rate(self._run, iou, by)
+        slicing = self._slicing(by, iou).per_class()
+        return lazy_table(
+            slicing, ("threshold", "fp_per_image", "miss_rate"), partial(miss_rate.miss_rate, slicing, iou)
+        )
 
     def log_average_miss_rate(self, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row a slice: `lamr`, over 0.01 to 1 false positives an image, averaged over the classes."""
-        return miss_rate.log_average_miss_rate(self._run, iou, by)
+        slicing = self._slicing(by, iou)
+        return lazy_table(slicing, ["lamr"], partial(miss_rate.log_average_miss_rate, slicing, iou))
 
     def worst_images(self, threshold: Threshold, iou: float = 0.5, by: By = None) -> pl.LazyFrame:
         """One row an `image`, the worst first: `errors`, which is `fp` + `fn`, and its `counts`."""
-        return counts.worst_images(self._run, threshold, iou, by)
+        slicing = self._slicing([*(each for each in by_entries(by) if slice_name(each) != "image"), "image"], iou)
+        return lazy_table(
+            slicing, ("errors", *RATES), partial(counts.worst_images, slicing, Thresholds(threshold, slicing), iou)
+        )
 
     def label_suspects(
         self, by: By = None, *, min_strength: float | None = None, most: int | None = None
@@ -259,7 +298,12 @@ class Evaluation:
 
         `difference` is the one less the other. `p_value` says how often chance would set some slice so far apart.
         """
-        return slice_gaps.slice_gaps(self._run, by, cluster)
+        slicing = self._slicing(by, cluster=cluster)
+        if not slicing.by or slicing.class_keys.width:
+            raise InputError(
+                "slice_gaps compares slices class by class, so by must name columns of images or references."
+            )
+        return lazy_table(slicing, slice_gaps.COLUMNS, partial(slice_gaps.slice_gaps, slicing, cluster))
 
     def intervals(
         self,
@@ -273,10 +317,11 @@ class Evaluation:
         iou: float | None = None,
     ) -> pl.LazyFrame:
         """One row a slice and `metric`: its `value`, with the bounds `low` and `high`. Options are as for `compare`."""
-        from boxscore.comparison import Bootstrap, intervals
-
-        limit = self.protocol.counting_limit if iou is None else iou
-        return intervals(self, by, Bootstrap(cluster, resamples, seed, confidence), threshold, limit)
+        slicing = self._slicing(by, limit := self.protocol.counting_limit if iou is None else iou, cluster)
+        if threshold is not None:
+            Thresholds(threshold, slicing)
+        make = partial(intervals, self._run, by, Bootstrap(cluster, resamples, seed, confidence), threshold, limit)
+        return lazy_table(slicing, ("metric", "value", "low", "high"), make)
 
     def gate(
         self, fail_under: gates.Limits, threshold: Threshold | None = None, iou: float | None = None
@@ -328,7 +373,7 @@ class Evaluation:
     def subset(self, images: Any = None, labels: Any = None) -> "Evaluation":
         """The evaluation of some images or classes alone.
 
-        Each is a list of ids or labels, or a Polars expression over `images` or `classes`.
+        Each is a list of ids or labels, a table with such a column, or a Polars expression over `images` or `classes`.
         """
         return Evaluation(variants.subset(self._run, images, labels))
 
@@ -360,6 +405,13 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         return display.html_summary(self.title, self._summary, self._remarks)
+
+    def _slicing(self, by: By, iou: float = 0.5, cluster: Names = None) -> Slicing:
+        """Check the arguments that most tables share."""
+        self.protocol.limit_near(iou)
+        if names := column_names(cluster, "cluster"):
+            image_clusters(images_with(self._run, names), names)
+        return Slicing.of(self._run, by)
 
     @property
     def _remarks(self) -> list[str]:

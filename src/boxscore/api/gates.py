@@ -61,6 +61,17 @@ def sure_drops(summary: pl.DataFrame, baseline: str, limits: Mapping[str, float]
     return beyond.with_columns(overall=False, passed=(~sure).fill_null(True), reason=why)
 
 
+def rate_drops(summary: pl.DataFrame, baseline: str, limits: Mapping[str, float]) -> pl.DataFrame:
+    """Judge the overall rates under a bare limit: a larger drop is excused only if its interval reaches zero."""
+    is_noise = (pl.col("high") >= 0).fill_null(False)
+    undefined = pl.col("value").is_null() & pl.col("value").first().over("metric").is_not_null()
+    why = pl.when("undefined").then(pl.lit("undefined")).when(is_noise).then(pl.lit("within_noise"))
+    judged = summary.with_columns(undefined=undefined).with_columns(
+        overall=True, passed=is_noise, reason=why.otherwise(pl.lit("dropped"))
+    )
+    return _gated(judged, baseline, limits).filter(pl.col("undefined") | _too_far()).drop("undefined")
+
+
 def _too_far() -> pl.Expr:
     return pl.col("difference") < -pl.col("max_drop") - _ROUNDING
 

@@ -73,7 +73,7 @@ def _about_cap(run: Run, beyond: int, name: str, value: float | None) -> str | N
     if value is None or not beyond:
         return None
     other = protocol.replace(max_detections=None if protocol.max_detections else cap, summary=protocol.summary[:1])
-    figure = summary(run.under(other), None).collect().row(0)[0]
+    figure = summary(Slicing.of(run.under(other), None)).collect().row(0)[0]
     if figure == value:
         return None
     digits = next((digits for digits in range(3, 9) if f"{figure:.{digits}f}" != f"{value:.{digits}f}"), 9)

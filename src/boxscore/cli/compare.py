@@ -1,5 +1,6 @@
 """`boxscore compare`."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,7 @@ from boxscore.cli.inputs import PLAIN_INPUTS, STANDARD_RULES, Inputs, Rules
 from boxscore.cli.options import gate_limits, split, threshold_of
 from boxscore.cli.outputs import OUTPUT, PLAIN_OUTPUTS, Outputs
 from boxscore.cli.terminal import Outcome, Step, progress
-from boxscore.errors import InputError
+from boxscore.errors import InputError, UnusedClassMapError
 
 if TYPE_CHECKING:
     from boxscore import Evaluation, Protocol
@@ -110,10 +111,17 @@ def _evaluated(
     if not models:
         raise InputError(f"All the models are saved runs, which hold their references. Leave out {references}.")
     truth = inputs.read_references(references, step)
-    return {
-        path: inputs.evaluate(truth, path, protocol, step, max_detections=rules.max_detections)
-        for path in dict.fromkeys(models)
-    }
+    evaluations, unused = {}, []
+    for path in dict.fromkeys(models):
+        try:
+            evaluations[path] = inputs.evaluate(truth, path, protocol, step, max_detections=rules.max_detections)
+        except UnusedClassMapError as error:
+            unused.append(error)
+            unmapped = dataclasses.replace(inputs, class_map=None)
+            evaluations[path] = unmapped.evaluate(truth, path, protocol, step, max_detections=rules.max_detections)
+    if len(unused) == len(evaluations):
+        raise unused[0]
+    return evaluations
 
 
 def _names(models: Sequence[Path]) -> list[str]:

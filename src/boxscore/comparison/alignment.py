@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from boxscore.basics.arrays import Flags, Integers
+from boxscore.engine.run import Run
 from boxscore.errors import InputError, listing
 from boxscore.matching.scopes import comparable
 from boxscore.metrics.slices import Slicing
@@ -16,20 +17,16 @@ from boxscore.tables import Dataset
 from boxscore.tables.groups import By, by_entries
 from boxscore.tables.ids import UNKNOWN, positions, spelled, union
 
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
-
 EachThreshold = Threshold | Mapping[str, Threshold] | Sequence[Threshold]
 _FACTS = ("x1", "y1", "x2", "y2", "area", "crowd", "ignore")
 _ROUNDING = 1e-6  # The same box may have come through float32, or through another format's arithmetic.
 
 
 class Model:
-    """One evaluation, placed among the others."""
+    """One run, with the places of its images and classes in the lists that all models share."""
 
-    def __init__(self, name: str, evaluation: "Evaluation", images: pl.Series, labels: pl.Series) -> None:
-        self.name, self.evaluation, self.run = name, evaluation, evaluation._run
-        self.matcher = self.run.whole()
+    def __init__(self, name: str, run: Run, images: pl.Series, labels: pl.Series) -> None:
+        self.name, self.run, self.matcher = name, run, run.whole()
         self.dataset = self.matcher.dataset
         self.image_place = positions(self.dataset.images["image"], images)
         self.class_place = positions(self.dataset.classes["label"], labels)
@@ -54,13 +51,13 @@ class Model:
 class Models:
     """The evaluations of a comparison. The first is the baseline."""
 
-    def __init__(self, evaluations: Mapping[str, "Evaluation"]) -> None:
-        first, *others = evaluations.values()
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        first, *others = (run.lists for run in runs.values())
         self.images, self.labels = first.images["image"], first.classes["label"]
         for other in others:
             self.images = union(self.images, other.images["image"])
             self.labels = _extended(self.labels, other.classes["label"])
-        self.all = [Model(name, each, self.images, self.labels) for name, each in evaluations.items()]
+        self.all = [Model(name, run, self.images, self.labels) for name, run in runs.items()]
         self.baseline, *self.others = self.all
         # By model: for each of the baseline's references, the model's own row of it.
         self.reference_rows = {self.baseline.name: np.arange(len(self.baseline.dataset.references))}

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from boxscore.analysis.clusters import Clusters, find_clusters
+from boxscore.analysis.clusters import Clusters, find_clusters, images_with
 from boxscore.basics.arrays import Floats, Integers, table_of, together
 from boxscore.comparison.alignment import Models
 from boxscore.comparison.figures import Figures
@@ -45,13 +45,15 @@ class Bootstrap:
         if names:  # An image that only another model's detections name has no values, and is refused.
             rows = np.full(len(models.images), UNKNOWN)
             rows[models.baseline.image_place] = np.arange(len(models.baseline.image_place))
-            numbers = image_clusters(table_of(pick(column, rows) for column in models.baseline.dataset.images), names)
+            numbers = image_clusters(
+                table_of(pick(column, rows) for column in images_with(models.baseline.run, names)), names
+            )
             models.check_columns(names)
             return Clusters(numbers.astype(np.intp), tuple(names))
         # The baseline alone decides, so that a stretch of new errors cannot excuse itself by widening the intervals.
         clusters = find_clusters((model := models.baseline).slicing(by), None)
         if clusters.unit == "image":
-            return Clusters(np.arange(len(models.images)))
+            return clusters._replace(numbers=np.arange(len(models.images)))
         numbers = np.full(len(models.images), -1)
         numbers[model.image_place] = clusters.numbers
         numbers[numbers < 0] = clusters.count + np.arange(len(numbers) - len(model.image_place))

@@ -1,5 +1,6 @@
 """What a model loses or gains against the baseline: references that it finds, and false positives."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,19 @@ import polars as pl
 
 from boxscore.basics.arrays import Flags, Integers, flagged
 from boxscore.comparison.alignment import EachThreshold, Model, Models
+from boxscore.engine.lazy import deferred
 from boxscore.matching import Scope
 from boxscore.matching.nearby import one_to_one, pairs_between
-from boxscore.metrics.thresholds import Threshold, Thresholds
+from boxscore.metrics.thresholds import Thresholds
 from boxscore.tables.ids import UNKNOWN, pick
 
 CHANGES = ("lost", "gained", "new_fp", "cured_fp")
 _CORNERS = ("x1", "y1", "x2", "y2")
+_ROW_TYPES = {
+    **dict.fromkeys(("model", "change"), pl.String),
+    **dict.fromkeys(("place", "image_index", "class_index", "reference", "detection"), pl.UInt32),
+    **dict.fromkeys((*_CORNERS, "baseline_score", "score"), pl.Float64),
+}
 _SAME_MISTAKE = 0.5  # The IoU from which two models' false positives are one.
 
 
@@ -29,12 +36,19 @@ class _Outcomes(NamedTuple):
 
 def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFrame:
     """By model: the references in the baseline's order, then the new false positives, and then the cured ones."""
-    baseline, limit = models.baseline, models.baseline.matcher.protocol.limit_near(iou)
+    limit, given = models.baseline.run.protocol.limit_near(iou), models.each_threshold(threshold)
+    thresholds = [Thresholds(own, model.slicing(None)) for model, own in zip(models.all, given, strict=True)]
+    schema = _described(models, pl.DataFrame(schema=_ROW_TYPES)).schema
+    return deferred(lambda: _described(models, _rows(models, thresholds, limit)).lazy(), schema)
+
+
+def _rows(models: Models, thresholds: Sequence[Thresholds], limit: float) -> pl.DataFrame:
+    baseline = models.baseline
     before, *others = (
         _outcomes(model, own, limit, models.reference_rows[model.name])
-        for model, own in zip(models.all, models.each_threshold(threshold), strict=True)
+        for model, own in zip(models.all, thresholds, strict=True)
     )
-    tables = [_of_references(baseline, baseline, before, before)]  # Without rows, it gives the columns.
+    tables = [pl.DataFrame(schema=_ROW_TYPES)]
     for model, after in zip(models.others, others, strict=True):
         sides = [(each.placed(each.dataset.detections), own.fp) for each, own in ((model, after), (baseline, before))]
         near = pairs_between(baseline.matcher, sides[0], sides[1], _SAME_MISTAKE, any_class=False, images=models.images)
@@ -46,7 +60,11 @@ def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFram
             _of_detections(model, new, model.name, "new_fp", "score"),
             _of_detections(baseline, cured, model.name, "cured_fp", "baseline_score"),
         ]
-    table = pl.concat(tables, how="diagonal_relaxed")
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _described(models: Models, table: pl.DataFrame) -> pl.DataFrame:
+    """Swap row numbers for the user's ids and columns."""
     columns = {
         "model": table["model"],
         "change": table["change"],
@@ -54,18 +72,18 @@ def changes(models: Models, threshold: EachThreshold, iou: float) -> pl.LazyFram
         "label": models.labels.gather(table["class_index"]),
         **{name: table[name] for name in ("reference", *_CORNERS, "baseline_score", "score", "detection")},
     }
-    for column in baseline.dataset.reference_columns:
+    for column in models.baseline.dataset.reference_columns:
         name = "reference_id" if column.name == "id" else column.name
         while name in columns:
             name = f"reference_{name}"
         columns[name] = pick(column, table["place"].fill_null(UNKNOWN).to_numpy())
-    return pl.LazyFrame(columns)
+    return pl.DataFrame(columns)
 
 
-def _outcomes(model: Model, threshold: Threshold, limit: float, rows: Integers) -> _Outcomes:
+def _outcomes(model: Model, thresholds: Thresholds, limit: float, rows: Integers) -> _Outcomes:
     judged, accepted = (
         model.matcher.judged(Scope(), limit),
-        Thresholds(threshold, model.slicing(None)).accept(model.matcher),
+        thresholds.accept(model.matcher),
     )
     finder = np.full(len(model.dataset.references), UNKNOWN)
     finder[judged.hits.reference] = judged.hits.detection

@@ -1,7 +1,7 @@
 """The table of a comparison: each model's figures and differences, with their intervals."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,13 @@ from boxscore.comparison.bootstrap import Bootstrap, spreads
 from boxscore.comparison.figures import Figures
 from boxscore.comparison.intervals import Inference
 from boxscore.comparison.rates import Rates
-from boxscore.metrics.thresholds import Threshold
+from boxscore.engine.run import Run
+from boxscore.metrics.counts import counts
+from boxscore.metrics.summary import summary
+from boxscore.metrics.thresholds import Threshold, Thresholds
 from boxscore.protocols import RATES_AT_THRESHOLD, Metric
-from boxscore.tables.groups import By, by_names, group_numbers, refuse_clash
+from boxscore.tables.groups import By, by_names, group_numbers
 from boxscore.tables.ids import positions
-
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
 
 FIGURES = ("value", "difference", "low", "high", "p_value", "value_low", "value_high")
 
@@ -35,19 +35,15 @@ def differences(
     models: Models, bootstrap: Bootstrap, by: By, metrics: Sequence[Metric], deployed: Deployed | None
 ) -> pl.DataFrame:
     """One row a slice, model and metric, in that order."""
-    refuse_clash(by_names(by), ["model", "metric", *FIGURES])
     keys, columns = _estimates(models, bootstrap, by, metrics, deployed)
     return _long(keys, {"model": [model.name for model in models.all], "metric": _names(metrics)}, columns)
 
 
-def intervals(
-    evaluation: "Evaluation", by: By, bootstrap: Bootstrap, threshold: Threshold | None, iou: float
-) -> pl.LazyFrame:
+def intervals(run: Run, by: By, bootstrap: Bootstrap, threshold: Threshold | None, iou: float) -> pl.LazyFrame:
     """One row a slice and metric: `metric`, `value`, and `low` and `high`, which bound the value."""
-    refuse_clash(by_names(by), ["metric", "value", "low", "high"])
     deployed = None if threshold is None else Deployed([threshold], iou)
-    metrics = [*evaluation.protocol.metrics, *(RATES_AT_THRESHOLD if deployed else ())]
-    keys, columns = _estimates(Models({"model": evaluation}), bootstrap, by, metrics, deployed)
+    metrics = [*run.protocol.metrics, *(RATES_AT_THRESHOLD if deployed else ())]
+    keys, columns = _estimates(Models({"model": run}), bootstrap, by, metrics, deployed)
     own = {"value": columns["value"], "low": columns["value_low"], "high": columns["value_high"]}
     return _long(keys, {"metric": _names(metrics)}, own).lazy()
 
@@ -64,13 +60,14 @@ def _estimates(
     names, slicings = by_names(by), [model.slicing(by) for model in models.all]
     cluster, summaries, figures = bootstrap.clusters(models, by).numbers, [], []
     for place, (model, slicing) in enumerate(zip(models.all, slicings, strict=True)):
-        summary, of_images, rates = model.evaluation.summary(by).collect(), cluster.take(model.image_place), None
+        table, of_images, rates = summary(slicing).collect(), cluster.take(model.image_place), None
         if deployed and any(metric.kind == "rate" for metric in metrics):
-            threshold, limit = deployed.thresholds[place], model.matcher.protocol.limit_near(deployed.iou)
-            counts = model.evaluation.counts(threshold, limit, by).collect()
-            summary = summary.hstack([counts[metric.name] for metric in RATES_AT_THRESHOLD])
-            rates = Rates(model.matcher, slicing, of_images, threshold, limit)
-        summaries.append(summary)
+            thresholds = Thresholds(deployed.thresholds[place], slicing)
+            limit = model.run.protocol.limit_near(deployed.iou)
+            counted = counts(slicing, thresholds, limit).collect()
+            table = table.hstack([counted[metric.name] for metric in RATES_AT_THRESHOLD])
+            rates = Rates(model.matcher, slicing, of_images, thresholds, limit)
+        summaries.append(table)
         figures.append(Figures(model.matcher, slicing, of_images, metrics, rates))
     keys, slices = _shared_slices(models, [columns_of(table, names) for table in summaries], slicings[0].by_size)
     value = np.full((len(summaries), len(keys), len(metrics)), np.nan)
@@ -120,7 +117,9 @@ def _shared_slices(models: Models, keys: Sequence[pl.DataFrame], by_size: bool) 
     def ranked(column: pl.Series) -> pl.Series:
         if column.name in lists:
             return pl.Series(column.name, positions(column, lists[column.name]))
-        return column.cast(keys[0].schema[column.name])
+        if (dtype := keys[0].schema[column.name]) == pl.Boolean and column.dtype == pl.String:  # As read from CSV.
+            return column.str.to_lowercase() == "true"
+        return column.cast(dtype)
 
     stacked = pl.concat(table_of([ranked(column) for column in table]) for table in keys)
     shared, places = group_numbers(stacked, len(stacked))

@@ -9,7 +9,7 @@ from boxscore.basics.arrays import Flags, Floats, Integers
 from boxscore.comparison.weights import Weights
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold, Thresholds
+from boxscore.metrics.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,11 +19,11 @@ class Rates:
     """The rows are those of `counts(by=...)`, in its order. `cluster` is by image."""
 
     def __init__(
-        self, matcher: Matcher, slicing: Slicing, cluster: Integers, threshold: Threshold, limit: float
+        self, matcher: Matcher, slicing: Slicing, cluster: Integers, thresholds: Thresholds, limit: float
     ) -> None:
         from scipy.sparse import csr_array
 
-        thresholds, dataset = Thresholds(threshold, slicing), matcher.dataset
+        dataset = matcher.dataset
         shape = (len(slicing.table), cluster.max(initial=0) + 1)
 
         def counted(place: int, boxes: pl.DataFrame, chosen: Flags, weights: Floats | None = None) -> "csr_array":

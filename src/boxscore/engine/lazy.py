@@ -10,6 +10,19 @@ def named(columns: Sequence[str]) -> pl.Expr:
     return pl.selectors.by_name(columns)
 
 
+def deferred(make: Callable[[], pl.LazyFrame], schema: pl.Schema) -> pl.LazyFrame:
+    """The plan that `make` gives, though `make` is called only when the table is read."""
+
+    def source(
+        columns: list[str] | None, wanted: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        plan = make() if rows is None else make().head(rows)
+        plan = plan if wanted is None else plan.filter(wanted)
+        yield from plan.select(named(columns or schema.names())).collect_batches()
+
+    return register_io_source(source, schema=schema)
+
+
 def lazily(tables: Callable[[list[str], pl.Expr], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
     """A table that is made piece by piece as it is read. `tables` is told which columns and rows are wanted."""
 

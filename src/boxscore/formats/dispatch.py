@@ -23,7 +23,7 @@ from boxscore.formats.layouts import normalise_layout
 from boxscore.formats.lists import read_classes
 from boxscore.formats.parquet import read_parquet
 from boxscore.formats.pictures import read_pictures
-from boxscore.formats.source import FILE, FORMAT, LINE, Role, Source, no_boxes
+from boxscore.formats.source import FILE, FORMAT, LINE, NAMES, Role, Source, no_boxes
 from boxscore.formats.text import short_names, stems
 from boxscore.formats.voc import read_voc
 from boxscore.formats.voc_results import are_voc_results, read_voc_results
@@ -40,7 +40,7 @@ def read_boxes(
 ) -> Source:
     refuse_if_forked()
     if isinstance(given, Source):
-        return dataclasses.replace(given, boxes=given.boxes.drop(FORMAT, strict=False))
+        return dataclasses.replace(given, boxes=given.boxes.drop(FORMAT, *NAMES.values(), strict=False))
     if not is_path(given):
         return normalise_layout(Source(as_frame(given, origin := f"the {role} table"), origin), role)
     if isinstance(columns, str):

@@ -6,7 +6,7 @@ import polars as pl
 
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_box, find_column
-from boxscore.formats.source import FORMAT, ROW, Role, Source, no_boxes
+from boxscore.formats.source import FORMAT, NAMES, OURS, ROW, Role, Source, no_boxes
 
 
 def normalise_layout(source: Source, role: Role) -> Source:
@@ -28,11 +28,30 @@ def with_its_format(source: Source) -> Source:
     if source.format == "table" and source.units is None:
         return source
     about = f"{source.format},{source.box_format or ''},{source.units or ''}"
-    return dataclasses.replace(source, boxes=source.boxes.with_columns(pl.lit(about, pl.Enum([about])).alias(FORMAT)))
+    added = [pl.lit(about, pl.Enum([about])).alias(FORMAT)]
+    for column, listed, id_, name in (
+        ("image", source.images, "image", "file"),
+        ("label", source.classes, "id", "label"),
+    ):
+        if listed is None or column not in source.boxes or not {id_, name} <= set(listed.columns):
+            continue
+        if source.boxes[column].dtype.is_integer() and listed[id_].dtype.is_integer() and listed[id_].is_unique().all():
+            added.append(pl.col(column).replace_strict(listed[id_], listed[name], default=None).alias(NAMES[column]))
+    return dataclasses.replace(source, boxes=source.boxes.with_columns(added))
 
 
 def _as_it_was_read(source: Source) -> Source:
     abouts, table = source.boxes[FORMAT].cast(pl.String).drop_nulls().unique(), source.boxes.drop(FORMAT)
+    for column, ours in NAMES.items():  # The names count unless the user has merged or replaced the ids.
+        usual = ours.removeprefix(OURS)
+        if ours in table and table.schema.get(column, pl.Null()).is_integer() and usual not in table:
+            pairs = table.select(column, ours).unique()
+            table = (
+                table.rename({ours: usual})
+                if len(pairs) == pairs[column].n_unique() and not pairs[ours].has_nulls()
+                else table
+            )
+    table = table.drop(NAMES.values(), strict=False)
     if len(abouts) > 1:
         raise InputError(f"{source.origin} mixes boxes from files of different formats. Write them all in one way.")
     if abouts.is_empty() or abouts[0].count(",") != 2:

@@ -1,6 +1,7 @@
 """Results that have a row a box: their order, and the user's own ids, boxes and columns in them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from boxscore.basics.arrays import Flags, Integers, is_rising
 from boxscore.basics.sorting import sort_rows
+from boxscore.engine.lazy import deferred
 from boxscore.formats.source import OURS
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
@@ -18,6 +20,10 @@ from boxscore.tables.ids import UNKNOWN
 SIDES = ("detection", "reference")
 _CORNERS = ("x1", "y1", "x2", "y2")
 _SLICE, _SIDE, _ROW, _PLACE = (OURS + name for name in ("slice", "side", "input_row", "place"))
+_ROW_TYPES = {  # What the shown columns may be made from.
+    **dict.fromkeys((*SIDES, "image_index", "class_index", "case", "other_class"), pl.UInt32),
+    **dict.fromkeys(("iou", "strength"), pl.Float64),
+}
 
 
 class BoxRows(NamedTuple):
@@ -29,25 +35,28 @@ class BoxRows(NamedTuple):
 
 
 def box_rows(
-    slicing: Slicing, job: Callable[[Matcher], BoxRows], shown: Mapping[str, pl.Expr], first: Sequence[pl.Expr] = ()
+    slicing: Slicing,
+    prepare: Callable[[], Callable[[Matcher], BoxRows]],
+    shown: Mapping[str, pl.Expr],
+    first: Sequence[pl.Expr] = (),
 ) -> pl.LazyFrame:
-    """Order and describe the rows that a job gives.
+    """Order and describe the rows that a job gives. `prepare` gives that job, once the table is read.
 
     A row shows the `by` columns, `image`, `label`, the `shown` ones, `score`, `iou`, and both boxes. Rows go
     by slice, then by `first`, and then as in the input, the detections before the references.
     """
     leading = {f"{OURS}order_{place}": order for place, order in enumerate(first)}
     keys = [_SLICE, *leading, _SIDE, _ROW]
-    slicing = slicing.counted() if slicing.by else slicing
+    about_lists = _columns(slicing.run.lists, shown, slicing.by)
+    refuse_clash(slicing.by, about_lists)
 
-    def described(matcher: Matcher) -> pl.LazyFrame:
+    def described(matcher: Matcher, job: Callable[[Matcher], BoxRows]) -> pl.LazyFrame:
         found = job(matcher)
         rows = _keyed(found.table, matcher.dataset).with_columns(**leading)
         if first or matcher.protocol.class_agnostic:  # Such a protocol has put the boxes in order of class.
             rows = rows.sort(keys[1:], maintain_order=True)
         table = _in_slices(rows, found.in_scope, slicing)
         columns = _columns(matcher.dataset, shown, slicing.by)
-        refuse_clash(slicing.by, columns)
         by = (
             [pl.lit(column).gather(pl.col(_SLICE)).alias(column.name) for column in slicing.names()]
             if slicing.by
@@ -55,7 +64,12 @@ def box_rows(
         )
         return table.select(*by, *columns.values(), *keys)
 
-    return slicing.run.merged(described, keys)
+    def make() -> pl.LazyFrame:
+        run = (slicing.counted() if slicing.by else slicing).run
+        return run.merged(partial(described, job=prepare()), keys)
+
+    types = pl.LazyFrame(schema=_ROW_TYPES).select(about_lists.values()).collect_schema()
+    return deferred(make, pl.Schema({**slicing.schema, **types}))
 
 
 def _in_slices(rows: pl.DataFrame, in_scope: Callable[[int], Flags] | None, slicing: Slicing) -> pl.LazyFrame:

@@ -1,39 +1,34 @@
-"""Counts at one threshold, at many, and at every detection."""
+"""True positives, false positives and misses at one threshold or at many, with the rates that follow."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from boxscore.basics.arrays import Integers, collect
-from boxscore.engine.run import Run
 from boxscore.matching import Matcher
 from boxscore.metrics.rates import RATES, running, steady_sum, with_rates
 from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing
-from boxscore.metrics.thresholds import Threshold, Thresholds, as_scores, checked
-from boxscore.tables.groups import By, by_entries, slice_name
+from boxscore.metrics.thresholds import Thresholds, as_scores
 
 
-def counts(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by)
-    return slicing.named(slice_counts(slicing, threshold, iou), RATES)
+def counts(slicing: Slicing, thresholds: Thresholds, iou: float) -> pl.LazyFrame:
+    return slicing.named(_slice_counts(slicing, thresholds, iou), RATES)
 
 
-def slice_counts(slicing: Slicing, threshold: Threshold, iou: float) -> pl.LazyFrame:
+def _slice_counts(slicing: Slicing, thresholds: Thresholds, iou: float) -> pl.LazyFrame:
     """One row a `slice`, in order, with its `references` and `RATES`."""
-    thresholds = Thresholds(threshold, slicing)
     totals = _totals(slicing, iou, 1, lambda matcher, scope: thresholds.accept(matcher, scope).view(np.uint8))
     return with_rates(totals.with_columns(slicing.about_slice("references")))
 
 
-def sweep(run: Run, thresholds: Iterable[float] | float | None, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by)
+def sweep(slicing: Slicing, thresholds: pl.Series | None, iou: float) -> pl.LazyFrame:
     if thresholds is None:
         steps = Steps(slicing, iou).table().with_columns(threshold=pl.col("score").cast(pl.Float64))
     else:
-        rising = checked(thresholds).unique().sort()
-        edges = as_scores(rising, run.lists).to_numpy()
+        rising = thresholds.unique().sort()
+        edges = as_scores(rising, slicing.run.lists).to_numpy()
 
         def passed(matcher: Matcher, _: int) -> Integers:
             return np.searchsorted(edges, matcher.dataset.detections["score"].to_numpy(), side="right")
@@ -45,7 +40,10 @@ def sweep(run: Run, thresholds: Iterable[float] | float | None, iou: float, by: 
 
 
 def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Matcher, int], Integers]) -> pl.LazyFrame:
-    """One row a `slice` and `level`, the highest level first, with `tp` and `fp`. Level 0 is not counted."""
+    """One row a `slice` and `level`, the highest level first, with `tp` and `fp`.
+
+    A detection's level is how many of the thresholds it passes, so those at level 0 are not counted.
+    """
     limit, slices = slicing.run.protocol.limit_near(iou), slicing.counted().table.lazy().select("slice")
     keys, tp, fp = ["slice", "level"], pl.col("tp"), pl.col("fp")
     sums = [tp.sum().cast(pl.Int64), steady_sum(fp) if slicing.by_references else fp.sum().cast(pl.Int64)]
@@ -69,9 +67,9 @@ def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Match
     return cells.join(totals, on=keys, how="left", maintain_order="left").fill_null(0)
 
 
-def worst_images(run: Run, threshold: Threshold, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, [*(each for each in by_entries(by) if slice_name(each) != "image"), "image"])
-    table = slice_counts(slicing, threshold, iou).with_columns(
+def worst_images(slicing: Slicing, thresholds: Thresholds, iou: float) -> pl.LazyFrame:
+    """The last of the `by` columns is the image."""
+    table = _slice_counts(slicing, thresholds, iou).with_columns(
         *slicing.about_slice(*slicing.keys), errors=pl.col("fp") + pl.col("fn")
     )
     worst_first = [*slicing.order()[:-1], -pl.col("errors"), pl.col("tp"), pl.col("slice")]

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.basics.arrays import flagged
+from boxscore.engine.lazy import deferred
 from boxscore.engine.run import Run
 from boxscore.matching import Matcher, Scope
 from boxscore.matching.nearby import nearby, nearest
@@ -32,11 +33,12 @@ def outcomes(run: Run, threshold: Threshold | None, iou: float) -> pl.LazyFrame:
     slicing = Slicing.of(run, None)
     job = partial(_outcomes, thresholds=Thresholds(threshold, slicing), limit=run.protocol.limit_near(iou))
     outcome, reason = zip(*_OF_DETECTIONS, *_OF_MISSES, strict=True)
-    return box_rows(slicing, job, {"outcome": word(outcome), "reason": word(reason)})
+    return box_rows(slicing, lambda: job, {"outcome": word(outcome), "reason": word(reason)})
 
 
 def matches(run: Run) -> pl.LazyFrame:
-    return run.merged(part_matches, MATCH_ORDER)
+    schema = {"iou_limit": pl.Float64, **dict.fromkeys(SIDES, pl.UInt32), "iou": pl.Float64, "outcome": pl.String}
+    return deferred(lambda: run.merged(part_matches, MATCH_ORDER), pl.Schema(schema))
 
 
 def part_matches(matcher: Matcher) -> pl.LazyFrame:

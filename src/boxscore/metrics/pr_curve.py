@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from boxscore.engine.run import Run
 from boxscore.metrics.rates import envelope, precision, with_rates
 from boxscore.metrics.running_counts import Steps
 from boxscore.metrics.slices import Slicing
-from boxscore.tables.groups import By
+
+COLUMNS = ("score", "recall", "precision", "interpolated_precision")
 
 
-def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by, per_class=True)
+def pr_curve(slicing: Slicing, iou: float) -> pl.LazyFrame:
+    """One row a judged detection, by falling score within each slice, which is of one class."""
     steps, rate = Steps(slicing, iou, each_detection=True), precision(pl.col("tp"), pl.col("fp"))
-    # A curve that goes on in later tables takes their highest precision into its envelope.
+    # By parts, a curve may go on in later batches. Its envelope must then know the highest precision in those.
     openings = [
         table.filter(pl.col("slice") == pl.col("slice").first()).select(pl.col("slice").first(), rate.max()).collect()
         for table in (steps if len(steps) > 1 else ())
@@ -29,5 +29,5 @@ def pr_curve(run: Run, iou: float, by: By) -> pl.LazyFrame:
                 highest = pl.max_horizontal(highest, ceiling)
             yield table.with_columns(highest=rate).with_columns(interpolated_precision=highest)
 
-    curve = with_rates(run.streamed(tables).with_columns(slicing.about_slice("references")))
-    return slicing.named(curve, ("score", "recall", "precision", "interpolated_precision"))
+    curve = with_rates(slicing.run.streamed(tables).with_columns(slicing.about_slice("references")))
+    return slicing.named(curve, COLUMNS)

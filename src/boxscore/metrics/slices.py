@@ -19,7 +19,7 @@ from boxscore.matching.scopes import Computed, comparable, reference_column
 from boxscore.metrics.by_columns import ByColumn, by_column
 from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.shares import shares
-from boxscore.tables.groups import By, by_entries, group_numbers, refuse_clash
+from boxscore.tables.groups import By, by_entries, group_numbers
 from boxscore.tables.ids import Coded
 
 
@@ -120,6 +120,11 @@ class Slicing:
         """Whether a column of the references divides the slices, so that they share the false positives."""
         return bool(self.scopes[0].values)
 
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        """The types of the `by` columns in a result."""
+        return {key.name: key.dtype for key, _ in self._by_keys()} | ({"size": pl.String()} if self.by_size else {})
+
     def keyed(self, table: pl.LazyFrame) -> pl.LazyFrame:
         """Give a table that has `class_index` all of `keys`."""
         if self.class_slice is None:
@@ -173,22 +178,17 @@ class Slicing:
 
     def finish(self, table: pl.LazyFrame, columns: Sequence[str], then: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
         """Return the `by` columns and the given ones, in the order of `by` and then of `then`."""
-        refuse_clash(self.by, columns)
         order = [*self.order(), *then]
         return (table.sort(order) if order else table).select(*self._values(), *columns)
 
     def named(self, table: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
         """Like `finish`, for rows that have a `slice` and are in order already."""
-        refuse_clash(self.by, columns)
         names = (pl.lit(column).gather(pl.col("slice")).alias(column.name) for column in self.names())
         return table.select(*names, *columns)
 
     def _values(self) -> list[pl.Expr]:
-        sizes = [column.name for column in self.columns if column.home == "size ranges"]
-        return [
-            pl.lit(key.cast(pl.String) if key.name in sizes else key).gather(row).alias(key.name)
-            for key, row in self._by_keys()
-        ]
+        types = self.schema
+        return [pl.lit(key).cast(types[key.name]).gather(row).alias(key.name) for key, row in self._by_keys()]
 
     def order(self) -> list[pl.Expr]:
         """What to sort by, for each `by` column."""

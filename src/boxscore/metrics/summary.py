@@ -11,26 +11,16 @@ from boxscore.metrics.curves import curves
 from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.slices import Slicing
 from boxscore.protocols import Metric, Protocol
-from boxscore.tables.groups import By
 
 OVERALL = "summary"
 
 
-def average_precision(run: Run, by: By) -> pl.LazyFrame:
-    return _by_limit(Slicing.of(run, by, per_class=True), "ap")
-
-
-def mean_average_precision(run: Run, by: By) -> pl.LazyFrame:
-    return _by_limit(Slicing.of(run, by), "map")
-
-
 def overall(run: Run) -> pl.DataFrame:
-    return run.remembered(OVERALL, lambda: collect(len(run.lists.classes), summary(run, None)))
+    return run.remembered(OVERALL, lambda: collect(len(run.lists.classes), summary(Slicing.of(run, None))))
 
 
-def summary(run: Run, by: By) -> pl.LazyFrame:
-    slicing = Slicing.of(run, by)
-    return slicing.finish(sliced_summary(slicing), [metric.name for metric in run.protocol.metrics])
+def summary(slicing: Slicing) -> pl.LazyFrame:
+    return slicing.finish(sliced_summary(slicing), [metric.name for metric in slicing.run.protocol.metrics])
 
 
 def sliced_summary(slicing: Slicing) -> pl.LazyFrame:
@@ -105,7 +95,8 @@ def _summary_curves(slicing: Slicing) -> pl.LazyFrame:
     return curves(slicing.run, scopes, limits, slicing.image_slice)
 
 
-def _by_limit(slicing: Slicing, name: str) -> pl.LazyFrame:
+def mean_ap_by_limit(slicing: Slicing, name: str) -> pl.LazyFrame:
+    """One row a slice and IoU limit, with the mean AP of the slice's classes: for one class, simply its AP."""
     limits = slicing.run.protocol.iou_limits
     shown = pl.LazyFrame({"iou": [round(limit, 12) for limit in limits]}).with_row_index("limit")
     if set(slicing.by) <= {"label"}:  # The summary has these curves already.

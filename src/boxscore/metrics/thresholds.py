@@ -50,18 +50,21 @@ class Thresholds:
         else:
             self._keys, values = pl.DataFrame(height=1), [-math.inf if threshold is None else threshold]
         self._values = as_scores([math.inf if value is None else value for value in values], lists).to_numpy()
+        if self._keys.width:  # In memory, a detection that has no threshold is refused at once.
+            self._rows(lists, 0)
 
     def accept(self, matcher: Matcher, scope: int = 0) -> Flags:
         """By detection: its score is at or above its threshold, in this scope of the slicing."""
         score = matcher.dataset.detections["score"].to_numpy()
-        accepted: Flags = score >= (self._values.take(self._rows(matcher, scope)) if self._keys.width else self._values)
+        accepted: Flags = score >= (
+            self._values.take(self._rows(matcher.dataset, scope)) if self._keys.width else self._values
+        )
         return accepted
 
-    def _rows(self, matcher: Matcher, scope: int) -> Integers:
+    def _rows(self, dataset: Dataset, scope: int) -> Integers:
         """Each detection's row in the table."""
-        dataset = matcher.dataset
         listed, wanted = np.zeros(len(self._keys), dtype=np.int64), np.zeros(len(dataset.detections), dtype=np.int64)
-        for of_rows, of_detections in self._codes(matcher, scope):
+        for of_rows, of_detections in self._codes(dataset, scope):
             count = int(of_rows.max(initial=0)) + 2  # The last code is that of a value that no row has.
             listed, wanted = listed * count + of_rows, wanted * count + np.minimum(of_detections, count - 1)
         rows = index_rows(pl.Series(wanted), pl.Series(listed))
@@ -80,9 +83,9 @@ class Thresholds:
             f"such as one of class {label!r} in image {image!r}. Add rows; a null threshold accepts nothing."
         )
 
-    def _codes(self, matcher: Matcher, scope: int) -> Iterator[tuple[Integers, Integers]]:
+    def _codes(self, dataset: Dataset, scope: int) -> Iterator[tuple[Integers, Integers]]:
         """For each kind of key, a number for each row of the table and for each detection, equal where they agree."""
-        dataset, keys, scope_keys = matcher.dataset, self._keys, self._slicing.scope_keys
+        protocol, keys, scope_keys = self._slicing.run.protocol, self._keys, self._slicing.scope_keys
         detections = dataset.detections
         if "label" in keys.columns:
             labels, of_rows = group_numbers(spelled(keys["label"]).to_frame(), len(keys))
@@ -104,8 +107,8 @@ class Thresholds:
             of_rows, of_scopes = _joint_codes(columns_of(keys, names), columns_of(scope_keys, names))
             yield of_rows, of_scopes[scope : scope + 1]
         if "size" in keys.columns and "size" not in done:
-            sizes, area = list(matcher.protocol.sizes), detections["box_area"].to_numpy()
-            holding = [Scope().within(size).holds(area, matcher.protocol) for size in sizes]
+            sizes, area = list(protocol.sizes), detections["box_area"].to_numpy()
+            holding = [Scope().within(size).holds(area, protocol) for size in sizes]
             of_rows = positions(keys["size"], pl.Series(sizes, dtype=pl.String))
             yield (
                 np.minimum(of_rows, len(sizes)),
@@ -142,7 +145,7 @@ def _keys_of(table: pl.DataFrame, slicing: Slicing) -> pl.DataFrame:
     if names := [name for name in table.columns if name in of_references and name not in slicing.by]:
         raise InputError(
             f"These thresholds go by {listing(names)}, which references have and detections do not. "
-            "They apply only where by= names those columns too."
+            "They apply only to a table whose by= names those columns too, and not to a comparison or a report."
         )
     if unknown:
         raise InputError(f"These thresholds go by {listing(unknown)}, which this evaluation's images lack.")

@@ -1,7 +1,8 @@
 """The report on a comparison: what got better, what got worse, and how surely."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -9,20 +10,17 @@ from boxscore import charts
 from boxscore.basics.paths import Place
 from boxscore.charts.intervals import difference_style, interval, verdict
 from boxscore.charts.pictures import picture_folder
-from boxscore.comparison import EachThreshold
 from boxscore.protocols import RATES_AT_THRESHOLD
 from boxscore.report.columns import Column, numbers
 from boxscore.report.objects import lost_and_gained
 from boxscore.report.page import LeftOut, checked_path, write_page
+from boxscore.report.results import Comparison
 from boxscore.report.slices import by_telling_columns
 from boxscore.report.words import ERRORS, class_name, joined, without_folders
 from boxscore.tables.groups import By, by_names
 from boxscore.text.comparisons import main_cause
 from boxscore.text.display import printable
 from boxscore.text.numbers import DASH, p_text
-
-if TYPE_CHECKING:
-    from boxscore.api.comparison import Comparison
 
 _FIGURES = ("model", "metric", "value", "difference", "low", "high", "p_value", "value_low", "value_high")
 _MOST_DRAWN = 24
@@ -36,7 +34,7 @@ class Section:
     rows: pl.DataFrame  # With the baseline's value as `before`, and a `verdict`.
 
     @classmethod
-    def of(cls, comparison: "Comparison", entries: By, models: dict[str, str], metric: str | None) -> Self:
+    def of(cls, comparison: Comparison, entries: By, models: dict[str, str], metric: str | None) -> Self:
         table, by = comparison.summary(entries, metric).collect(), by_names(entries)
         keys = [
             [class_name(value) for value in table[name]] if name == "label" else without_folders(list(table[name]))
@@ -86,30 +84,31 @@ class Section:
 
 
 def write_comparison(
-    comparison: "Comparison",
+    comparison: Comparison,
+    entries: By,
+    impact: Callable[[], pl.DataFrame | None],
     path: Place,
     *,
     pictures: Place | None = None,
-    threshold: EachThreshold | None = None,
     title: str | None = None,
 ) -> None:
     """Write one HTML file that opens offline.
 
     Args:
-        comparison: What to report on. If it has no `by`, the images' columns that have few values are used.
+        comparison: What to report on. Without thresholds, objects are lost and gained at each model's best F1.
+        entries: What to slice by. If there are none, the images' columns that have few values are used.
+        impact: Gives the comparison's `error_impact`, or None where the boxes are too crowded for it.
         path: The file to write.
         pictures: The folder of the images' pictures, for a gallery of those that lost the most objects.
-        threshold: In place of `compare`'s. Without either, objects are lost and gained at each model's best F1.
         title: The page's heading.
     """
     file, folder = checked_path(path), picture_folder(pictures)
-    comparison = comparison._at(threshold)
     models = dict(zip(comparison.evaluations, without_folders(list(comparison.evaluations)), strict=True))
     names, baseline = list(models.values()), next(iter(comparison.evaluations.values()))
     headline, by = baseline.protocol.metrics[0].name, comparison.by
     overall = Section.of(comparison, [], models, None)
     if by and by != ["label"]:
-        sliced = [Section.of(comparison, comparison._by, models, headline)]
+        sliced = [Section.of(comparison, entries, models, headline)]
     else:
         sliced = by_telling_columns(baseline, lambda column: Section.of(comparison, [column], models, headline))
     sliced.append(Section.of(comparison, ["label"], models, headline))
@@ -124,7 +123,7 @@ def write_comparison(
         drawn["mean_average_precision"] = charts.mean_average_precision(pl.concat(named))
         limits = [Column("IoU limit", [f"{limit:g}" for limit in means[0]["iou"]], "name")]
         limits += [numbers(name, mean["map"]) for name, mean in zip(names, means, strict=True)]
-    causes, left_out = _causes(comparison, models), LeftOut()
+    causes, left_out = _causes(impact() if len(models) > 1 else None, models), LeftOut()
     objects = lost_and_gained(comparison, models, folder, left_out) if len(models) > 1 else None
     write_page(
         file,
@@ -145,18 +144,18 @@ def write_comparison(
     )
 
 
-def _causes(comparison: "Comparison", models: dict[str, str]) -> dict[str, dict[str, Any]]:
+def _causes(impact: pl.DataFrame | None, models: dict[str, str]) -> dict[str, dict[str, Any]]:
     """By model: the table of why AP moved, and a sentence on its largest row."""
-    if len(models) < 2 or comparison._impact is None:
+    if impact is None:
         return {}
-    baseline, *others = comparison._impact.partition_by("model")
+    baseline, *others = impact.partition_by("model")
     causes = {}
     for own in others:
         name = models[own["model"][0]]
         table = [
             Column("Error", own["error"].to_list(), "name"),
             Column("Meaning", [ERRORS[error] for error in own["error"]], "text"),
-            numbers(models[comparison.baseline], baseline["gain"], is_minor=True),
+            numbers(models[baseline["model"][0]], baseline["gain"], is_minor=True),
             numbers(name, own["gain"], is_minor=True),
             numbers("Difference", own["difference"], "+.3f"),
         ]

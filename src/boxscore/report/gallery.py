@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from boxscore.charts.pictures import Size, data_url, extent, find_picture, stated_size
 from boxscore.charts.scene import CORNERS
 from boxscore.metrics.thresholds import Threshold
+from boxscore.report.results import Evaluation
 from boxscore.report.words import class_name, counted, without_folders
 from boxscore.text.numbers import figure
-
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
 
 Corners = tuple[float, ...]
 MOST_CARDS = 12
@@ -41,7 +39,7 @@ class Card:
 class Album:
     """Makes the cards of some images."""
 
-    def __init__(self, evaluation: "Evaluation", images: pl.Series, folder: Path | None) -> None:
+    def __init__(self, evaluation: Evaluation, images: pl.Series, folder: Path | None) -> None:
         listed = evaluation.images
         rows = listed.filter(listed["image"].is_in(images.implode())).to_dicts()
         self._rows, self._folder = {row["image"]: row for row in rows}, folder
@@ -82,7 +80,7 @@ class Album:
 
 
 def worst_cards(
-    evaluation: "Evaluation", worst: pl.DataFrame, threshold: Threshold, iou: float, folder: Path | None
+    evaluation: Evaluation, worst: pl.DataFrame, threshold: Threshold, iou: float, folder: Path | None
 ) -> list[Card]:
     if worst.is_empty():
         return []
@@ -93,7 +91,7 @@ def worst_cards(
     ]
 
 
-def judged_boxes(evaluation: "Evaluation", images: pl.Series, threshold: Threshold, iou: float) -> dict[Any, list[Box]]:
+def judged_boxes(evaluation: Evaluation, images: pl.Series, threshold: Threshold, iou: float) -> dict[Any, list[Box]]:
     """Each image's true positives, and then its misses and false positives."""
     known = images.filter(images.is_in(evaluation.images["image"].implode())).to_list()
     boxes: dict[Any, list[Box]] = {image: [] for image in images}
@@ -107,7 +105,7 @@ def judged_boxes(evaluation: "Evaluation", images: pl.Series, threshold: Thresho
     return boxes
 
 
-def suspect_cards(evaluation: "Evaluation", suspects: pl.DataFrame, folder: Path | None) -> list[Card]:
+def suspect_cards(evaluation: Evaluation, suspects: pl.DataFrame, folder: Path | None) -> list[Card]:
     album, cards = Album(evaluation, suspects["image"], folder), []
     for row in suspects.iter_rows(named=True):
         boxes = [_box(row, "reference", "reference")] if row["suspicion"] != "missing" else []

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -13,16 +13,13 @@ from boxscore.metrics.thresholds import Threshold
 from boxscore.report import gallery
 from boxscore.report.columns import Column, class_names, count_columns, numbers
 from boxscore.report.page import LeftOut
+from boxscore.report.results import Comparison, Evaluation
 from boxscore.report.words import written_threshold
 from boxscore.text.numbers import DASH
 
-if TYPE_CHECKING:
-    from boxscore.api.comparison import Comparison
-    from boxscore.api.evaluation import Evaluation
-
 
 def lost_and_gained(
-    comparison: "Comparison",
+    comparison: Comparison,
     models: dict[str, str],
     folder: Path | None,
     left_out: LeftOut,
@@ -71,13 +68,13 @@ def _shown(threshold: Threshold) -> str:
     return DASH if math.isinf(threshold) else written_threshold(float(threshold))
 
 
-def _best_threshold(evaluation: "Evaluation", iou: float) -> float:
+def _best_threshold(evaluation: Evaluation, iou: float) -> float:
     best = evaluation.operating_points(by=None, iou=iou).collect()["threshold"].item()
     return math.inf if best is None else float(best)
 
 
 def _pairs(
-    evaluations: dict[str, "Evaluation"],
+    evaluations: Mapping[str, Evaluation],
     models: dict[str, str],
     worst: pl.DataFrame,
     thresholds: dict[str, Threshold],

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -28,20 +28,18 @@ from boxscore.report.columns import (
     operating_point_columns,
 )
 from boxscore.report.page import LeftOut, checked_path, write_page
+from boxscore.report.results import Evaluation
 from boxscore.report.slices import Slices, by_telling_columns
 from boxscore.report.slider import Slider
 from boxscore.report.words import metric_meanings, without_folders
 from boxscore.tables.groups import By, by_entries, slice_name
 from boxscore.text.display import printable
 
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
-
 _PRECISION_FLOOR = 0.9
 
 
 def write_report(
-    evaluation: "Evaluation",
+    evaluation: Evaluation,
     path: Place,
     *,
     pictures: Place | None = None,
@@ -145,7 +143,7 @@ def write_report(
     )
 
 
-def _weakest_size(evaluation: "Evaluation", metric: str, classes: int) -> list[findings.Finding]:
+def _weakest_size(evaluation: Evaluation, metric: str, classes: int) -> list[findings.Finding]:
     if not any(each.size for each in evaluation.protocol.metrics):
         return []
     with suppress(InputError):  # The sizes may be unknown.
@@ -153,7 +151,7 @@ def _weakest_size(evaluation: "Evaluation", metric: str, classes: int) -> list[f
     return []
 
 
-def _thin_curves(evaluation: "Evaluation", iou: float) -> pl.DataFrame:
+def _thin_curves(evaluation: Evaluation, iou: float) -> pl.DataFrame:
     """One pass over the detections gives both the curves and the range of their scores."""
     keyed = Keyed.of(evaluation.pr_curve(iou), ["score", "recall", "interpolated_precision"], ["precision"])
     return thin_pr_curve(keyed, "interpolated_precision").drop("curve").rename(keyed.titles)
@@ -168,7 +166,7 @@ def _with_marker(sweep: theme.Chart) -> Any:
 
 
 def _images(
-    evaluation: "Evaluation", threshold: Threshold, iou: float, folder: Path | None, left_out: LeftOut
+    evaluation: Evaluation, threshold: Threshold, iou: float, folder: Path | None, left_out: LeftOut
 ) -> dict[str, Any]:
     """The worst images and the suspect labels: as cards if there are pictures, and otherwise as tables."""
     worst = evaluation.worst_images(threshold, iou).head(gallery.MOST_CARDS).collect().filter(pl.col("errors") > 0)

@@ -3,19 +3,17 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 import polars as pl
 
 from boxscore.charts.shaping import evenly
 from boxscore.errors import InputError
 from boxscore.report.columns import Column, metric_columns, numbers
+from boxscore.report.results import Evaluation
 from boxscore.report.words import without_folders
 from boxscore.tables.groups import slice_name
 from boxscore.text.display import printable
-
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
 
 _NOT_METADATA = ("image", "file", "width", "height", "label", "license")  # COCO's files have the last.
 _MOST_COLUMNS, _MOST_VALUES = 4, 12
@@ -23,7 +21,7 @@ _MOST_LISTED = 1_000
 _Result = TypeVar("_Result")
 
 
-def by_telling_columns(evaluation: "Evaluation", sliced: Callable[[str], _Result]) -> list[_Result]:
+def by_telling_columns(evaluation: Evaluation, sliced: Callable[[str], _Result]) -> list[_Result]:
     """Slice by the first few columns of the images that divide them into a few groups."""
     images = evaluation.images
     results: list[_Result] = []
@@ -48,7 +46,7 @@ class Slices:
     note: str | None
 
     @classmethod
-    def of(cls, evaluation: "Evaluation", entry: str | pl.Expr) -> Self:
+    def of(cls, evaluation: Evaluation, entry: str | pl.Expr) -> Self:
         summary, column = evaluation.summary(entry).collect(), slice_name(entry)
         headline, note = evaluation.protocol.metrics[0].name, None
         gaps, sizes = None, None

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import polars as pl
 
 from boxscore.charts.shaping import Table, evenly
 from boxscore.metrics.rates import with_rates
 from boxscore.metrics.thresholds import Threshold, checked
+from boxscore.report.results import Evaluation
 from boxscore.report.words import written_threshold
-
-if TYPE_CHECKING:
-    from boxscore.api.evaluation import Evaluation
 
 _STEPS = 100
 _NEARLY_BEST = 0.002  # A round stop may fall this far short of the best F1. Beyond that, the best is a stop too.
@@ -27,7 +25,7 @@ class Slider:
     start: pl.DataFrame  # `counts` by label there.
 
     @classmethod
-    def of(cls, evaluation: "Evaluation", scores: pl.Series, threshold: Threshold | None, iou: float) -> Self:
+    def of(cls, evaluation: Evaluation, scores: pl.Series, threshold: Threshold | None, iou: float) -> Self:
         """`scores` are spread over the detections' range. Without a threshold, start at the stop with the best F1."""
         is_by_class = isinstance(threshold, Mapping | Table)
         given = None if threshold is None or is_by_class else checked([threshold]).item()

@@ -14,6 +14,14 @@ from boxscore.errors import InputError
 # By default these end a process without Python's clean-up. Schedulers send the first, and a closed terminal the other.
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _folders: set[Path] = set()  # Those that this process has made, and not yet removed.
+_runs: weakref.WeakSet[object] = weakref.WeakSet()  # Those whose queries may make more.
+
+
+def expect_folders_from(run: object) -> None:
+    """A query runs on one of Polars' threads, which may not set a signal's handler. So the run sets it beforehand."""
+    _runs.add(run)
+    weakref.finalize(run, _watch_signals)
+    _watch_signals()
 
 
 class Scratch:
@@ -53,7 +61,7 @@ def _watch_signals() -> None:
     for number in _ENDING_SIGNALS:
         if signal.getsignal(number) in (signal.SIG_DFL, _remove_all_and_end):
             with suppress(ValueError):  # Only the main thread may set a handler.
-                signal.signal(number, _remove_all_and_end if _folders else signal.SIG_DFL)
+                signal.signal(number, _remove_all_and_end if _folders or list(_runs) else signal.SIG_DFL)
 
 
 def _remove_all_and_end(number: int, _: object) -> None:
@@ -68,6 +76,7 @@ def _remove_all_and_end(number: int, _: object) -> None:
 
 def _disown_folders() -> None:
     _folders.clear()
+    _runs.clear()
     _watch_signals()
 
 

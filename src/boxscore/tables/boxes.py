@@ -181,7 +181,7 @@ def reference_fields(inspection: Inspection, box_area: Floats, *, as_written: bo
             is_missing |= stated == table["box_area"].to_numpy()
         area = np.where(is_missing, box_area, stated)
     flags = dict.fromkeys(("crowd", "ignore", "difficult"), np.zeros(len(area), dtype=bool))
-    for meaning in flags:
+    for meaning in list(flags)[:2] if is_tidy(table.schema) else flags:  # There, `ignore` has `difficult` in it.
         if name := find_column(table, SPELLINGS[meaning], origin):
             flags[meaning] = inspection.flags(name, allow_unknown=not as_written)
     return {"area": area, "crowd": flags["crowd"], "ignore": flags["ignore"] | flags["difficult"]}

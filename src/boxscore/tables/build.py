@@ -82,6 +82,7 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
     except InputError as error:  # An image that is not listed has no size either.
         raise InputError(images.refusal or str(error)) from None
     linked = list(map(Linked, sides, image_indices, class_indices, converted))
+    earlier = options.continues and options.continues.reading
     reading = Reading(
         references=linked[0].reading(),
         detections=linked[1].reading(),
@@ -90,7 +91,9 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
         ),
         classes=JoinReading.of(classes.by, *classes.places),
         images_are_listed=images.are_listed,
-        image_columns=tuple(dict.fromkeys(images.columns)),
+        image_columns=tuple(dict.fromkeys(images.columns)) or (earlier.image_columns if earlier else ()),
+        original_classes=_original_classes(classes) if options.class_map else (),
+        is_subset=bool(earlier and earlier.is_subset),
         class_map=class_map,
         unused_in_class_map=unused,
     )
@@ -117,12 +120,21 @@ def build_dataset(references: Source, detections: Source, options: Options) -> B
 
 
 def _map_as_recorded(join: ClassJoin, options: Options, has_detections: bool) -> tuple[Renamings, tuple[str, ...]]:
-    """The class map and its keys that named no class. One that is handed on is recorded as it was."""
-    if (earlier := options.continues) and earlier.reading and earlier.class_map == options.class_map:
-        return earlier.reading.class_map, earlier.reading.unused_in_class_map
+    """The class map and its keys that named no class. An earlier evaluation's entries come first."""
+    earlier = options.continues and options.continues.reading
+    entries = options.continues.new_entries if options.continues else options.class_map
+    unused = [old for old, _ in entries if old in join.mapping.unused]
     if has_detections:
-        refuse_slips(join.unmapped, options.class_map, join.mapping.unused)
-    return options.class_map, tuple(join.mapping.unused)
+        refuse_slips(join.unmapped, entries, unused)
+    return (*(earlier.class_map if earlier else ()), *entries), (
+        *(earlier.unused_in_class_map if earlier else ()),
+        *unused,
+    )
+
+
+def _original_classes(join: ClassJoin) -> tuple[Any, ...]:
+    now = pick(join.classes["label"], join.mapping.moves)
+    return tuple(zip(join.unmapped["id"], join.unmapped["label"], now, strict=True))
 
 
 def _with_source_files(join: ImageJoin, references: Boxes) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from boxscore.basics.arrays import Integers, table_of
-from boxscore.errors import InputError, listing
+from boxscore.errors import InputError, UnusedClassMapError, listing
 from boxscore.formats.text import as_integers
 from boxscore.tables.class_lists import find
 from boxscore.tables.ids import UNKNOWN, spelled
@@ -43,7 +43,7 @@ def mapped(classes: pl.DataFrame, renamings: Renamings) -> Mapped:
         if (target := targets.get(row, label)) is not None:
             members.setdefault(target, []).append(row)
 
-    # A name that was there keeps its id and metadata. A new one has its first member's id, and what all agree on.
+    # A name that was there keeps its metadata, and a new one has what its members agree on. An id is a member's.
     own_row = {label: row for row, label in enumerate(labels)}
     sources = {name: [own_row[name]] if name in own_row else rows for name, rows in members.items()}
     names = sorted(members, key=lambda name: sources[name][0])
@@ -52,7 +52,8 @@ def mapped(classes: pl.DataFrame, renamings: Renamings) -> Mapped:
         moves[members[name]] = place
     shown = pl.Series("label", names, pl.String)
     shown = as_integers(shown) if classes["label"].dtype.is_integer() else shown
-    id_ = classes["id"].gather(pl.Series([sources[name][0] for name in names], dtype=pl.UInt32))
+    donors = [sources[name][0] if sources[name][0] in members[name] else members[name][0] for name in names]
+    id_ = classes["id"].gather(pl.Series(donors, dtype=pl.UInt32))
     if classes["label"].equals(classes["id"]) and classes["id"].dtype == shown.dtype:  # There is no list of classes.
         id_ = shown.alias("id")
     metadata = (_agreed(column, [sources[name] for name in names]) for column in classes.drop("label", "id"))
@@ -70,7 +71,7 @@ def refuse_slips(classes: pl.DataFrame, renamings: Renamings, unused: list[str])
     """A map may serve many data sets, and so name classes that are not here. One that is nearly here is a slip."""
     labels = spelled(classes["label"]).to_list()
     if unused and len(unused) == len(renamings):
-        raise InputError(
+        raise UnusedClassMapError(
             f"class_map names no class of these inputs: {listing(unused, 5)}. They have {listing(labels)}."
         )
     untouched = set(labels) - {name for entry in renamings for name in entry}

@@ -97,7 +97,7 @@ def join_images(references: Boxes, detections: Boxes, options: Options) -> Image
 def _may_grow(options: Options) -> bool:
     """An evaluation hands on its images, but they are complete only if they were listed for it."""
     reading = options.continues and options.continues.reading
-    return bool(reading and not reading.images_are_listed and not options.subset)
+    return bool(reading and not (reading.images_are_listed or reading.is_subset or options.subset))
 
 
 def _lists_every_image(side: Boxes) -> bool:

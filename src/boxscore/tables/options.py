@@ -31,7 +31,7 @@ class Continuation:
     """What an evaluation hands on when one of its sides is replaced. Its list of classes may then grow."""
 
     reading: Reading | None
-    class_map: Renamings  # The entries of its map that still apply.
+    new_entries: Renamings  # Those of the class map that the user has added this time.
     image_labels: pl.DataFrame  # `image`, `label` and `status`.
     added_columns: dict[Role, list[str]]  # Those that `tidy` gave a side, and that were never the user's.
 
@@ -89,7 +89,7 @@ class Options:
                     map(str.strip, value.split(",")) if isinstance(value, str) else one_or_many(value)
                 )
             else:
-                changes[name] = _as_renamings(value) if name == "class_map" else value
+                changes[name] = as_renamings(value) if name == "class_map" else value
         return dataclasses.replace(self, **changes)
 
     def for_one_side(self) -> "Options":
@@ -107,7 +107,7 @@ class Options:
         return any(each is not None for each in (self.class_offset, self.class_positions, self.coco_ids))
 
 
-def _as_renamings(class_map: Any) -> Renamings:
+def as_renamings(class_map: Any) -> Renamings:
     if not isinstance(class_map, Mapping) or not all(
         isinstance(old, str | Integral) and isinstance(new, str | Integral | None) and new != ""
         for old, new in class_map.items()

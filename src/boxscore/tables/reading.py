@@ -1,6 +1,6 @@
 """The record of how the two sides were read and joined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -65,6 +65,12 @@ class Reading:
     image_columns: tuple[str, ...] = ()  # Those that name an image together, if several do.
     class_map: Renamings = ()
     unused_in_class_map: tuple[str, ...] = ()
+    # For reading another side in the same way. If a map or a subset has changed the classes, each one that was read:
+    # its id, its label, and the label that it has now or None.
+    original_classes: tuple[tuple[int | str | None, int | str, int | str | None], ...] = field(
+        default=(), compare=False, repr=False
+    )
+    is_subset: bool = field(default=False, compare=False, repr=False)  # `subset` has chosen the images since.
 
     def __str__(self) -> str:
         used = [new for old, new in self.class_map if old not in self.unused_in_class_map]

@@ -12,6 +12,7 @@ from boxscore.storage.layout import IN_PARTS, LISTS, MANIFEST, SIDES, TABLES
 from boxscore.storage.partitioned.run import Lists, Part, Parts
 from boxscore.storage.pieces import Piece
 from boxscore.storage.saved import Saved, opened, write_tables
+from boxscore.storage.scratch import expect_folders_from
 
 
 def part_file(table: Path, number: int) -> Path:
@@ -50,6 +51,7 @@ def open_parts(saved: Saved) -> Parts:
     lists = Lists(tuple(shared.items()), saved.in_pixels, saved.reading)
     run = Parts(saved.folder.absolute(), lists, parts, saved.protocol, saved.part_size or 1)
     run.saved_id = saved.id
+    expect_folders_from(run)
     run.remembered(OVERALL, lambda: saved.read("summary"))
     return run
 

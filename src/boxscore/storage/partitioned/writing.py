@@ -14,6 +14,7 @@ import polars as pl
 from boxscore.errors import InputError
 from boxscore.matching import Matcher
 from boxscore.metrics import summary
+from boxscore.metrics.slices import Slicing
 from boxscore.storage.folder import claimed, put_in_place, saving
 from boxscore.storage.layout import LISTS, SIDES, tables_of
 from boxscore.storage.partitioned.first_pass import FirstPass
@@ -79,7 +80,10 @@ def _write(request: Request, options: Options, folder: Path) -> Parts | Options:
 def _finished(run: FirstPass, folder: Path) -> Parts:
     tables = {name: getattr(run.as_read, name) for name in LISTS}
     # Asking for the summary is what matches and writes the parts.
-    tables |= {"summary": summary.overall(run), "average_precision": summary.average_precision(run, None).collect()}
+    tables |= {
+        "summary": summary.overall(run),
+        "average_precision": summary.mean_ap_by_limit(Slicing.of(run, "label"), "ap").collect(),
+    }
     with saving(folder):
         written = run.folder / "run"
         write_tables(written, tables | {"parts": parts_table(run.parts)}, run.protocol, run.as_read, run.part_size)
