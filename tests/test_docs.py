@@ -1,8 +1,10 @@
 """The code in the README and the docs runs, and their links lead somewhere."""
 
+import doctest
 import re
 import shlex
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -80,6 +82,21 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", ["evaluate", "compare", "load", "nms", "Accumulator"])
+def test_the_example_in_a_docstring_runs(name):
+    module = sys.modules[getattr(bs, name).__module__]
+    [test] = [each for each in doctest.DocTestFinder().find(module, extraglobs={"bs": bs}) if each.examples]
+    assert test.name.endswith(name)
+    assert doctest.DocTestRunner().run(test).failed == 0
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", text("architecture.md"))
+    assert named
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 def test_the_readme_lists_every_page():

@@ -14,13 +14,16 @@ TABLES = QUERIES | ANALYSES | BOX_TABLES
 def jobs(monkeypatch):
     """Every job that a run is given. Nothing but a job looks at the boxes."""
     given = []
-    for name in ("each", "counted", "stacked", "merged", "ranked"):
 
-        def spy(run, job, *more, usually=getattr(Run, name)):
+    def spy(usually):
+        def method(run, job, *more):
             given.append(job)
             return usually(run, job, *more)
 
-        monkeypatch.setattr(Run, name, spy)
+        return method
+
+    for name in ("each", "counted", "stacked", "merged", "ranked"):
+        monkeypatch.setattr(Run, name, spy(getattr(Run, name)))
     return given
 
 
@@ -28,11 +31,12 @@ def jobs(monkeypatch):
 @pytest.mark.parametrize("name", TABLES)
 def test_the_work_waits_for_collect(name, by, jobs):
     evaluation = draw_scene(12).evaluate()
-    evaluation._slicing(by)  # Checking `by` finds the values of its columns.
     jobs.clear()
     plan = TABLES[name](evaluation, by)
     promised = plan.collect_schema()
-    assert jobs == []
+    # Checking `by` counts the slices of the references, so that too many are refused at the call.
+    assert [job for job in jobs if "_scopes" not in repr(job)] == []
+    jobs.clear()
     assert plan.collect().schema == promised
     assert jobs
 

@@ -21,7 +21,7 @@ def page(monkeypatch):
 
 def test_iou_and_matching(page, watermelons):
     ious = {(found, true): iou for found, true, _, iou in page["pairs"].iter_rows()}
-    for limit in watermelons.protocol.iou_limits:
+    for limit in (percent / 100 for percent in range(50, 100, 5)):
         made = watermelons.matches().filter(iou_limit=limit).collect()
         assert page["match"](limit) == dict(zip(made["detection"], made["reference"], strict=True))
         assert [ious[pair] for pair in made.select("detection", "reference").rows()] == same(made["iou"].to_list())

@@ -13,7 +13,9 @@ from boxscore.overlap import ANY_OVERLAP, overlapping_pairs
 def boxes(rng, count, groups):
     (x, y), (w, h) = rng.integers(0, 120, (2, count)) * 1.0, rng.integers(1, 40, (2, count)) * 1.0
     keys = {name: rng.integers(0, groups, count, dtype=np.uint32) for name in ("image_index", "class_index")}
-    return pl.DataFrame(keys | {"x1": x, "y1": y, "x2": x + w, "y2": y + h, "box_area": w * h}).with_columns(crowd=False)
+    return pl.DataFrame(keys | {"x1": x, "y1": y, "x2": x + w, "y2": y + h, "box_area": w * h}).with_columns(
+        crowd=False
+    )
 
 
 def plain_iou(found, true, edge):

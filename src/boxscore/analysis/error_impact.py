@@ -11,7 +11,7 @@ from boxscore.analysis.errors import CLASS, ERRORS, LOCATION, MISSED, NO_ERROR, 
 from boxscore.basics.arrays import Columns, run_starts
 from boxscore.basics.sorting import KeyCounts, added_up, count_keys, in_group_order, sort_rows
 from boxscore.engine.curve_points import CurvePoints
-from boxscore.engine.ranked_detections import Verdicts, curve_groups
+from boxscore.engine.ranked_detections import Outcomes, curve_groups
 from boxscore.engine.run import RankedDetections
 from boxscore.matching import Matcher
 from boxscore.matching.order import ranks_in_other_classes
@@ -20,7 +20,7 @@ from boxscore.metrics.rates import steady_mean
 from boxscore.metrics.shares import curve_shares
 from boxscore.metrics.slices import Slicing
 
-# A line-up has one "scope" for each fix, numbered as its error, and a last one in which nothing is fixed.
+# The ranking has one "scope" for each fix, numbered as its error, and a last one in which nothing is fixed.
 _FIXES = range(NO_ERROR + 1)
 _FP, _TP, _FIXABLE, _COPY = 8, 16, 32, 64  # Bits above a detection's error.
 
@@ -63,9 +63,9 @@ def _by_scope(slicing: Slicing, rules: ErrorRules) -> Iterator[tuple[pl.LazyFram
         )
         tables = [
             with_ap(
-                _on_decimal_levels(peaks) if rules.tidecv else peaks, interpolation, [shares.get(scope)] * len(_FIXES)
+                _on_decimal_levels(curves) if rules.tidecv else curves, interpolation, [shares.get(scope)] * len(_FIXES)
             ).collect()
-            for peaks in found
+            for curves in found
         ]
         curves = pl.concat(tables).lazy().select("group", "ap", fix="scope")
         if rules.tidecv:  # It gives a detected class without references an AP of 0.
@@ -76,9 +76,9 @@ def _by_scope(slicing: Slicing, rules: ErrorRules) -> Iterator[tuple[pl.LazyFram
         yield curves.select(*keys, "ap"), errors.select(*keys, "count")
 
 
-def _on_decimal_levels(peaks: CurvePoints) -> CurvePoints:
+def _on_decimal_levels(curves: CurvePoints) -> CurvePoints:
     """tidecv's recall levels are k / 100, and some of COCO's lie a rounding above. Lift each recall over that."""
-    return CurvePoints(peaks.curves.with_columns(pl.col("references") * (1 - 1e-14)), peaks.points)
+    return CurvePoints(curves.curves.with_columns(pl.col("references") * (1 - 1e-14)), curves.points)
 
 
 def _in_rank_order(matcher: Matcher, slicing: Slicing, place: int, rules: ErrorRules) -> tuple[Columns, _PartTotals]:
@@ -89,7 +89,7 @@ def _in_rank_order(matcher: Matcher, slicing: Slicing, place: int, rules: ErrorR
     promoted = {CLASS: (state & _COPY) != 0, LOCATION: ((state & _FIXABLE) != 0) & (error == LOCATION)}
     for fix in _FIXES:
         hit, fp_if_unmatched = (tp | promoted[fix] if fix in promoted else tp), fp & (error != fix)
-        columns |= Verdicts(fp_if_unmatched, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
+        columns |= Outcomes(fp_if_unmatched, hit.view(np.uint8), hit.view(np.uint8)).as_columns(fix)
         judged += [count_keys(group[hit | fp_if_unmatched])] if rules.tidecv else []
 
     image, label = (dataset.references[name].to_numpy() for name in ("image_index", "class_index"))
@@ -112,7 +112,7 @@ def _in_rank_order(matcher: Matcher, slicing: Slicing, place: int, rules: ErrorR
 
 
 def _with_copies(matcher: Matcher, types: ErrorTypes, slicing: Slicing) -> Columns:
-    """The line-up, in which a fixable class error stands twice: in its own class, and as a copy in its reference's."""
+    """Rank the detections. A fixable class error is there twice: in its own class, and in its reference's."""
     dataset, ranking, classes = matcher.dataset, matcher.ranking, len(matcher.dataset.classes)
     state = types.error | (types.judged.fp * np.uint8(_FP)) | (types.judged.tp * np.uint8(_TP))
     state[types.fixable] |= _FIXABLE

@@ -17,7 +17,7 @@ _PRODUCTS = {
     "tr": _TP * _REFERENCES,
     "rr": _REFERENCES * _REFERENCES,
 }
-_IMAGINED_ERRORS = 0.5
+_PRIOR_ERRORS = 0.5
 
 
 def measure_spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, limit: float) -> pl.DataFrame:
@@ -56,13 +56,13 @@ def measure_spreads(slicing: Slicing, plain: pl.DataFrame, clusters: Integers, l
 
 
 def _spread(squares: pl.Expr, if_independent: pl.Expr, clusters: pl.Expr, cluster_size: pl.Expr) -> pl.Expr:
-    """From the clusters' squared residuals, and at least 1.
+    """The design effect: how many times larger the variance is than for independent boxes, and at least 1.
 
-    Few errors cannot show whether errors come singly, so half an error is imagined that spoils a whole cluster. With
-    no errors, or one cluster, a cluster then counts as a single box.
+    A handful of errors cannot show whether errors come singly or in groups. So the estimate has a prior, worth half an
+    error, that an error spoils its whole cluster. With no errors, or one cluster, a cluster counts as a single box.
     """
     seen = squares * (1 + 2 / (clusters - 1))
-    estimate = (seen + _IMAGINED_ERRORS * cluster_size) / (if_independent + _IMAGINED_ERRORS)
+    estimate = (seen + _PRIOR_ERRORS * cluster_size) / (if_independent + _PRIOR_ERRORS)
     return pl.when(clusters > 1).then(estimate).otherwise(cluster_size).fill_nan(1).fill_null(1).clip(1)
 
 

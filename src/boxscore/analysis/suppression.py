@@ -33,6 +33,10 @@ def nms(detections: Any, iou: float = 0.5, *, class_agnostic: bool = False, **op
         detections: Any table or path that `evaluate` takes.
         class_agnostic: Let a box suppress those of other classes too.
         **options: How to read them, as for `evaluate`: `box_format` or `image_columns`, for instance.
+
+    Example:
+        >>> nms("data/watermelons/detections.csv", iou=0.2).collect()["letter"].to_list()  # F overlaps D.
+        ['A', 'B', 'C', 'D', 'E', 'G']
     """
     refuse_if_forked()
     limit = checked_number("iou", iou, 0, 1)

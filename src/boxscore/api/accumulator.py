@@ -42,6 +42,13 @@ class Accumulator:
         protocol: A protocol's name, or a `Protocol`.
         box_format: How the boxes are written. By default as corners, which is questioned if little matches.
         **options: Anything else that `evaluate` takes, such as `iou`, `classes` or `images`.
+
+    Example:
+        >>> accumulator = Accumulator()
+        >>> found = {"boxes": [[0, 0, 10, 8]], "labels": [1], "scores": [0.9]}
+        >>> accumulator.update([found], [{"boxes": [[0, 0, 10, 10]], "labels": [1]}])
+        >>> accumulator.evaluate().metrics["AP75"]
+        1.0
     """
 
     def __init__(

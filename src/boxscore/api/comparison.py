@@ -53,6 +53,12 @@ def compare(
 
     Raises:
         InputError: The references, images or protocols differ, or an option cannot be used.
+
+    Example:
+        >>> old, new = (bs.evaluate("data/synthetic/references.csv", f"data/synthetic/{n}.csv") for n in ("old", "new"))
+        >>> row = compare({"old": old, "new": new}, resamples=100).summary(metrics="AP").collect().row(1, named=True)
+        >>> row["model"], row["low"] < row["difference"] < row["high"]
+        ('new', True)
     """
     if not isinstance(evaluations, Mapping) or not evaluations:
         raise InputError('Give the evaluations by name, the baseline first: compare({"old": ev_old, "new": ev_new}).')

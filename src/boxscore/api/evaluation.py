@@ -431,7 +431,13 @@ class Evaluation:
 
 
 def load(folder: str | os.PathLike[str]) -> Evaluation:
-    """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote."""
+    """Open a run that `Evaluation.save` or `boxscore evaluate --save` wrote.
+
+    Example:
+        >>> bs.evaluate("data/watermelons/references.csv", "data/watermelons/detections.csv").save("run")
+        >>> load("run").totals["detections"]
+        7
+    """
 
     def run_of(saved: Saved) -> Run:
         return open_parts(saved) if saved.part_size else Run(Matcher(saved.dataset(), saved.protocol))

@@ -92,6 +92,13 @@ def evaluate(
 
     Raises:
         InputError: An input cannot be used. The message names the file, the row and the cause.
+
+    Example:
+        >>> ev = evaluate("data/watermelons/references.csv", "data/watermelons/detections.csv")
+        >>> round(ev.metrics["AP50"], 3)
+        0.832
+        >>> ev.counts(threshold=0.6).select("tp", "fp", "fn").collect().row(0)
+        (2, 3, 1)
     """
     refuse_if_forked()
     changes = {"iou_limits": iou, "max_detections": max_detections, "sizes": sizes, "class_agnostic": class_agnostic}

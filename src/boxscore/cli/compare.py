@@ -15,7 +15,8 @@ from boxscore.cli.terminal import Outcome, Step, progress
 from boxscore.errors import InputError, UnusedClassMapError
 
 if TYPE_CHECKING:
-    from boxscore import Evaluation, Protocol
+    from boxscore.api.evaluation import Evaluation
+    from boxscore.protocols import Protocol
 
 _COMPARISON = Parameter(group="Comparison")
 
@@ -57,8 +58,8 @@ def compare(
         Exit with status 1 if AP falls by more than this, overall or significantly in a slice: 0.01. For another
         metric, AP50=0.02, recall=0.02 or recall/person=0.05. May be repeated.
     """
-    from boxscore import compare as compare_models
-    from boxscore import load
+    from boxscore.api.comparison import compare as compare_models
+    from boxscore.api.evaluation import load
     from boxscore.cli.printout import ComparisonPrintout
     from boxscore.comparison import Bootstrap
     from boxscore.storage.saved import is_saved_run

@@ -10,7 +10,9 @@ from boxscore.cli.options import class_map_of, numbers
 from boxscore.cli.terminal import Step
 
 if TYPE_CHECKING:
-    from boxscore import Evaluation, Protocol, Source
+    from boxscore.api.evaluation import Evaluation
+    from boxscore.formats.source import Source
+    from boxscore.protocols import Protocol
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Units = Literal["pixels", "normalised"]
@@ -129,7 +131,7 @@ class Inputs:
     detection_origin: int | None = None
 
     def read_references(self, path: Path, step: Step) -> "Source":
-        from boxscore import read_references
+        from boxscore.api.inputs import read_references
 
         step("Reading the references")
         return read_references(
@@ -139,7 +141,7 @@ class Inputs:
     def evaluate(
         self, truth: "Source | Path", path: Path, protocol: "Protocol", step: Step, **more: Any
     ) -> "Evaluation":
-        from boxscore import evaluate
+        from boxscore.api.inputs import evaluate
 
         options: dict[str, Any] = asdict(self) | {"class_map": class_map_of(self.class_map)}
         return evaluate(truth, path, protocol=protocol, progress=step, **options, **more)

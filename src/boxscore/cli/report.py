@@ -31,7 +31,7 @@ def report(
     by
         Slice by these columns: label, size, or any of the images, classes or references.
     """
-    from boxscore import load
+    from boxscore.api.evaluation import load
     from boxscore.text.display import printable
 
     check_report(file, pictures, folder.glob("*.parquet"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from boxscore.basics.arrays import Flags, Floats, Integers, run_starts
 from boxscore.comparison.weights import Weights, count_matrix
-from boxscore.metrics import average_precision as averaging
+from boxscore.metrics import average_precision
 from boxscore.protocols import Interpolation
 
 TILE = 65_536  # Numbers that are worked on at once: few enough for the cache.
@@ -41,7 +41,7 @@ class Curves:
         So has `share`, which is what a false positive weighs in a slice of the references.
         """
         first, end = (np.searchsorted(self._curve, curves, side=side) for side in ("left", "right"))
-        if not averaging.has_tail(self._interpolation):  # False positives after the last hit change nothing.
+        if not average_precision.has_tail(self._interpolation):  # False positives after the last hit change nothing.
             after_hit = np.r_[0, np.flatnonzero(self._hits) + 1]
             end = np.maximum(first, after_hit.take(after_hit.searchsorted(end, side="right") - 1))
         longest = np.argsort(first - end, kind="stable")
@@ -52,14 +52,14 @@ class Curves:
             references[longest],
             None if share is None else share[longest],
         )
-        return area / averaging.whole_axis(self._interpolation)
+        return area / average_precision.whole_axis(self._interpolation)
 
     def _walk(self, end: Integers, length: Integers, references: Floats, share: Floats | None) -> Floats:
         """The curves come longest first, so those with steps left are always the first few."""
         so_far = self._totals(end, length)
         envelope, area = np.zeros(references.shape), np.zeros(references.shape)
-        if averaging.has_tail(self._interpolation):
-            area += averaging.tail(
+        if average_precision.has_tail(self._interpolation):
+            area += average_precision.tail(
                 _precision(so_far[0] if share is None else so_far[0] * share, so_far[1]), so_far[1] / references
             )
         done = 0
@@ -82,7 +82,7 @@ class Curves:
             for later, own in pairwise(highest):
                 np.maximum(later, own, out=own)
             # Each rise of the envelope lifts all of the recall axis that its step has reached.
-            envelope, reached = highest[-1], averaging.reached(true / references[:left], self._interpolation)
+            envelope, reached = highest[-1], average_precision.reached(true / references[:left], self._interpolation)
             area[:left] += np.einsum("ijk,ijk->jk", highest[1:] - highest[:-1], reached)
             done += count
         return area

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxscore.basics.arrays import Flags, Floats, Integers, inverse, run_starts
+from boxscore.basics.arrays import Flags, Floats, Integers, run_starts
 from boxscore.basics.sorting import sort_rows
 from boxscore.comparison.curves import TILE, Curves
 from boxscore.comparison.rates import Rates
@@ -46,12 +46,11 @@ class Figures:
         self._classes = max(len(matcher.dataset.classes), 1)
         self._rows = len(slicing.table)
 
-        # The line-up: the detections by curve, and then by rank.
+        # The detections by curve, and then by rank.
         ranking = matcher.ranking
         ranks, self._curve = sort_rows(self._curve_of(ranking.image_index, ranking.class_index))
         self._detection = ranking.detection.take(ranks)
-        self._lined_cluster = self._cluster.take(ranking.image_index.take(ranks))
-        self._place = inverse(self._detection)
+        self._ranked_cluster = self._cluster.take(ranking.image_index.take(ranks))
 
     @property
     def sizes(self) -> list[str | None]:
@@ -111,22 +110,15 @@ class Figures:
         by_cluster = weights.members(counted.edges, counted.cluster)
         by_cluster.sum_duplicates()
         of_whole = self._whole_references(counted, weights) if counted.scope.values else None
-        fp_if_unmatched = matcher.fp_if_unmatched(counted.scope).take(self._detection)
         readers: dict[float, list[int]] = {}
         for place, metric in enumerate(metrics):
             for limit in protocol.iou_limits if metric.iou is None else [protocol.limit_near(metric.iou)]:
                 readers.setdefault(limit, []).append(place)
 
         for limit, places in readers.items():
-            matches = matcher.matches(counted.scope, limit)
-            made = matches.at(limit)
-            matched, judged, hit = (
-                self._place.take(matches.detection.take(made)),
-                fp_if_unmatched.copy(),
-                np.zeros_like(fp_if_unmatched),
-            )
-            judged[matched] = hit[matched] = matches.hit.take(made)
-            curve, cluster = self._curve[judged], self._lined_cluster[judged]
+            outcomes = matcher.judged(counted.scope, limit)
+            hit, judged = outcomes.tp.take(self._detection), (outcomes.tp | outcomes.fp).take(self._detection)
+            curve, cluster = self._curve[judged], self._ranked_cluster[judged]
             curves = Curves(curve, cluster, hit[judged], weights, protocol.interpolation)
             hits = np.flatnonzero(hit)
             for some in np.array_split(np.flatnonzero(needed), batches):
@@ -153,7 +145,7 @@ class Figures:
         if cap:
             hits = hits[self._matcher.ranking.rank_under_cap.take(self._detection.take(hits)) < cap]
         bounds = self._curve.take(hits).searchsorted(np.column_stack([curves, curves + 1]).ravel())
-        found: Floats = weights.members(bounds, self._lined_cluster.take(hits))[::2] @ weights.wide
+        found: Floats = weights.members(bounds, self._ranked_cluster.take(hits))[::2] @ weights.wide
         return found
 
     def _metrics_of(self, size: str | None) -> dict[int, Metric]:

@@ -1,4 +1,4 @@
-"""Line the detections up by slice and class, with each one's verdict at every IoU limit."""
+"""Rank the detections within each slice and class, with each one's outcome at every IoU limit."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,8 +15,8 @@ from boxscore.matching.scopes import Scope
 Caps = tuple[int, ...]  # Count the true positives among so many top detections, too.
 
 
-class Verdicts(NamedTuple):
-    """One scope's, by place in a line-up. Each bit stands for an IoU limit."""
+class Outcomes(NamedTuple):
+    """The ranked detections' outcomes in one scope. Each bit stands for an IoU limit."""
 
     fp_if_unmatched: Flags  # Where not taken, it is a false positive.
     taken: Integers
@@ -26,7 +26,7 @@ class Verdicts(NamedTuple):
         return {f"{name}_{scope}": column for name, column in self._asdict().items()}
 
     @classmethod
-    def among(cls, columns: Columns, scope: int) -> "Verdicts":
+    def among(cls, columns: Columns, scope: int) -> "Outcomes":
         return cls(*(columns[f"{name}_{scope}"] for name in cls._fields))
 
 
@@ -40,7 +40,7 @@ def curve_groups(image_index: Integers, class_index: Integers, image_slice: Inte
 def in_rank_order(
     matcher: Matcher, scopes: Sequence[tuple[Scope, Caps]], limits: Sequence[float], image_slice: Integers | None
 ) -> tuple[Columns, list[KeyCounts]]:
-    """Return the line-up's columns, and each scope's references by group. There are at most 64 limits."""
+    """Return the ranked detections' columns, and each scope's references by group. There are at most 64 limits."""
     matcher.match([scope for scope, _ in scopes], limits)
     ranking, references, classes = matcher.ranking, matcher.dataset.references, len(matcher.dataset.classes)
     detection, group = ranking.detection, curve_groups(ranking.image_index, ranking.class_index, image_slice, classes)
@@ -53,7 +53,7 @@ def in_rank_order(
     largest_cap = max((cap for _, caps in scopes for cap in caps), default=0)
     rank_under_cap = np.zeros(len(group) if largest_cap else 0, dtype=np.min_scalar_type(largest_cap))
 
-    def judge(scope: Scope, caps: Caps) -> tuple[Verdicts, KeyCounts]:
+    def judge(scope: Scope, caps: Caps) -> tuple[Outcomes, KeyCounts]:
         fp_if_unmatched = matcher.fp_if_unmatched(scope)
         taken, tp = np.zeros((2, len(group)), dtype=np.min_scalar_type((1 << len(limits)) - 1))
         for matches, bits in _bits(matcher, scope, limits):
@@ -66,15 +66,15 @@ def in_rank_order(
                 rank_under_cap[places] = np.minimum(
                     ranking.rank_under_cap.take(matches.detection.take(rows)), largest_cap
                 )
-        verdicts = Verdicts(fp_if_unmatched if fp_if_unmatched.all() else fp_if_unmatched.take(detection), taken, tp)
-        return verdicts, count_keys(reference_group.compress(matcher.counted(scope)))
+        outcomes = Outcomes(fp_if_unmatched if fp_if_unmatched.all() else fp_if_unmatched.take(detection), taken, tp)
+        return outcomes, count_keys(reference_group.compress(matcher.counted(scope)))
 
     judged = together(len(group), *(partial(judge, *each) for each in scopes))
     columns: Columns = {"group": group, "detection": detection} | (
         {"rank_under_cap": rank_under_cap} if largest_cap else {}
     )
-    for number, (verdicts, _) in enumerate(judged):
-        columns |= verdicts.as_columns(number)
+    for number, (outcomes, _) in enumerate(judged):
+        columns |= outcomes.as_columns(number)
     return columns, [counts for _, counts in judged]
 
 

@@ -32,7 +32,7 @@ class Run:
     """A run that is one part, in memory.
 
     A result is written as a job for one part and a merge of the jobs' answers. No image lies in two parts,
-    and all parts share the lists of images and classes. `boxscore.parts` has the run of many parts.
+    and all parts share the lists of images and classes. `storage.partitioned` has the run of many parts.
     """
 
     def __init__(self, matcher: Matcher) -> None:
@@ -92,10 +92,10 @@ class Run:
         return job(self._matcher).drop(keys)
 
     def ranked(self, job: Job[tuple[Columns, Result]]) -> RankedDetections[Result]:
-        """The job gives arrays in line-up order, with `group` and `detection` among them, and an aside."""
+        """The job gives arrays in rank order, with `group` and `detection` among them, and totals for its part."""
         columns, totals = job(self._matcher)
         return RankedDetections([columns], [totals])
 
     def streamed(self, tables: Callable[[], Iterator[pl.LazyFrame]]) -> pl.LazyFrame:
-        """One table from a row of at least one, which together may be as large as the run."""
+        """Concatenate these tables. There must be at least one, and together they may be as large as the run."""
         return pl.concat(tables())

@@ -106,6 +106,6 @@ def _catalogue(text: msgspec.Raw | None, place: str, names: dict[str, str]) -> p
 
 
 def _renamed(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
-    """Give COCO's fields our names. A field of the user's that has such a name steps aside."""
+    """Give COCO's fields our names. A field of the user's that has such a name is renamed."""
     names = {theirs: ours for theirs, ours in names.items() if theirs in table.columns}
     return table.rename({ours: f"source_{ours}" for ours in names.values()} | names, strict=False)

@@ -1,6 +1,7 @@
 """Turn overlapping pairs into the ordered candidates that the matcher walks through.
 
-The protocols differ in what is offered, and in what order. The walk is the same for all.
+The protocols differ in which references a detection may take, and in which it prefers. The greedy walk is the same
+for all.
 """
 
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from boxscore.matching.order import Ranking
 from boxscore.protocols import Protocol
 from boxscore.tables import Dataset
 
-IF_COUNTED = 1  # The offer stands in the scopes that count its reference.
-IF_IGNORED = 2  # It stands in the scopes that ignore its reference.
+IF_COUNTED = 1  # The candidate is valid in the scopes that count its reference.
+IF_IGNORED = 2  # It is valid in the scopes that ignore its reference.
 ALWAYS = IF_COUNTED | IF_IGNORED
 REUSABLE = 4  # Taking it leaves the reference free, and is never a true positive.
 
@@ -25,7 +26,7 @@ _MOST_PAIRS_AT_ONCE = 200_000
 
 @dataclass(frozen=True)
 class Candidates:
-    """Parallel arrays, by the detection's turn and then in its order of preference."""
+    """Parallel arrays, in the order in which detections are matched, and then in each one's order of preference."""
 
     detection: Integers
     reference: Integers
@@ -86,7 +87,7 @@ class CandidatePairs:
             preferred, regions = preferred[~in_crowd], best(preferred[in_crowd])
         if protocol.candidates == "best":
             tiers.append((best(preferred), ALWAYS))
-        else:  # Counted references first, then ignored ones. With no choice to make, one offer does for both.
+        else:  # Counted references first, then ignored ones. With no choice to make, one candidate does for both.
             choice = has_choice(preferred)
             tiers += [(preferred, np.where(choice, IF_COUNTED, ALWAYS)), (preferred[choice], IF_IGNORED)]
         if protocol.crowd == "credit":

@@ -1,4 +1,7 @@
-"""The one matcher: take each offer, in order, whose detection and reference are both still free."""
+"""The one matcher: take each candidate pair, in order, whose detection and reference are both still free.
+
+Step 2 of docs/how-map-works.md does the same in a few plain lines.
+"""
 
 from collections import defaultdict
 
@@ -7,19 +10,19 @@ import numpy as np
 from boxscore.basics.arrays import Bits, Flags, Integers
 from boxscore.basics.sorting import sort_rows
 
-_OFFERS_PER_ROUND = 200  # One by one, so many candidates take three times as long as the smallest round.
+_CANDIDATES_PER_ROUND = 200  # One by one, so many candidates take three times as long as the smallest round.
 
 
 def match_greedily(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:
-    """Return, for each offer of a reference to a detection, the settings in which it is taken.
+    """Return, for each candidate pair of a detection and a reference, the settings in which it is taken.
 
     Candidates come in order of preference, grouped by detection. Each bit of `allowed` is one setting (an
     IoU limit within a size range, say), so up to 64 matchings advance together.
 
     There are two walks, because each is many times slower than the other somewhere. Rounds suit boxes that lie
-    apart. In a heap or a long chain of boxes, every offer waits for the one before, and the plain loop is quicker.
+    apart. In a heap or a long chain of boxes, each candidate waits for the last, and the plain loop is quicker.
     """
-    taken = _in_rounds(detection, reference, reusable, allowed, most_rounds=50 + len(allowed) // _OFFERS_PER_ROUND)
+    taken = _in_rounds(detection, reference, reusable, allowed, most_rounds=50 + len(allowed) // _CANDIDATES_PER_ROUND)
     return _one_by_one(detection, reference, reusable, allowed) if taken is None else taken
 
 
@@ -45,11 +48,11 @@ def _in_rounds(
 ) -> Bits | None:
     """What `_one_by_one` gives, or None if that takes too many rounds.
 
-    An offer depends only on the previous offer of its detection and the previous offer of its reference. Each round
+    A candidate depends only on the previous candidate of its detection and on that of its reference. Each round
     settles all candidates whose two predecessors are settled, across all images and classes at once, so the rounds
     follow the longest chain of overlapping boxes and not the size of the data or of a group.
     """
-    end = len(allowed)  # A spare place that stands for "no next offer" and never becomes ready.
+    end = len(allowed)  # A spare place that stands for "no next candidate" and never becomes ready.
     single_use = np.flatnonzero(~reusable)
     chains = (
         _successors(detection, np.arange(end), end),
@@ -79,7 +82,7 @@ def _in_rounds(
 
 
 def _successors(owner: Integers, grouped: Integers, end: int) -> Integers:
-    """For each offer, the next one with the same owner. `grouped` lists the candidates by owner, in order."""
+    """For each candidate, the next one with the same owner. `grouped` lists the candidates by owner, in order."""
     owners = owner.take(grouped)
     successor = np.full(end, end)
     successor[grouped[:-1]] = np.where(owners[1:] == owners[:-1], grouped[1:], end)

@@ -1,4 +1,4 @@
-"""The order in which detections are judged, and which of them a protocol sets aside."""
+"""The order in which detections are judged, and which of them a protocol excludes."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ from boxscore.tables import Dataset
 class Ranking:
     """Two orders of the detections, both by falling score within their groups.
 
-    A rank is a place in the order by class, which curves follow. A turn is a place in the order by image
-    and class, which matching follows.
+    `rank` is a detection's place in the order by class, which PR curves follow. `match_order` is its place in the
+    order by image and class, which greedy matching follows.
     """
 
     # By rank:

@@ -2,6 +2,8 @@
 
 AP is the precision of each row, times the part of the recall axis that the row is the first to reach. The rules
 for that take Polars expressions or NumPy arrays, so that a resampled curve is averaged by the same definition.
+
+Step 5 of docs/how-map-works.md does the same in a few plain lines.
 """
 
 from typing import TypeVar
@@ -21,7 +23,7 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     """Return one row a `curve` with its `ap`, in no set order.
 
     `points` has `curve`, `references`, and the `tp` and `fp` so far; each curve's rows lie together, in
-    rank order. With interpolation, a curve's peaks and last point are enough.
+    rank order. With interpolation, it needs only the rows where a run of true positives ends, and the last.
     """
     tp, curve = pl.col("tp"), pl.col("curve")
     rates = points.select(curve, precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references")))

@@ -1,4 +1,7 @@
-"""True positives, false positives and misses at one threshold or at many, with the rates that follow."""
+"""True positives, false positives and misses at one threshold or at many, with the rates that follow.
+
+Step 3 of docs/how-map-works.md does the same in a few plain lines.
+"""
 
 from collections.abc import Callable
 
@@ -52,10 +55,10 @@ def _totals(slicing: Slicing, iou: float, levels: int, level_of: Callable[[Match
         judged = matcher.judged(slicing.scopes[place], limit)
         cells = {"slice": slicing.numbers(place, matcher.dataset.detections), "level": level_of(matcher, place)}
         weights = slicing.fp_weights(place, matcher.dataset.detections)
-        verdicts = pl.LazyFrame(
+        outcomes = pl.LazyFrame(
             cells | {"tp": judged.tp, "fp": judged.fp if weights is None else judged.fp * weights}
         ).cast({"level": pl.UInt32})
-        return collect(len(judged.tp), verdicts.filter(pl.col("level") > 0).group_by(keys).agg(sums)).lazy()
+        return collect(len(judged.tp), outcomes.filter(pl.col("level") > 0).group_by(keys).agg(sums)).lazy()
 
     def count(matcher: Matcher) -> pl.LazyFrame:
         matcher.match(slicing.scopes, [limit])

@@ -1,4 +1,4 @@
-"""The AP and the totals of every curve, from a line-up that may come in many batches."""
+"""The AP and the totals of every curve, from ranked detections that may come in many batches."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,11 +8,11 @@ import polars as pl
 
 from boxscore.basics.arrays import Integers, collect
 from boxscore.basics.sorting import KeyCounts, added_up
-from boxscore.engine.curve_points import CurvePoints, _continued, _only, find_curve_points
+from boxscore.engine.curve_points import CurvePoints, continued, find_curve_points, only_curves
 from boxscore.engine.ranked_detections import Caps, in_rank_order
 from boxscore.engine.run import RankedDetections, Run
 from boxscore.matching import Scope
-from boxscore.metrics import average_precision as averaging
+from boxscore.metrics.average_precision import average_precision, with_reach
 from boxscore.metrics.rates import envelope, precision, recall
 from boxscore.metrics.shares import CurveShares, curve_shares
 from boxscore.protocols import Interpolation
@@ -35,13 +35,13 @@ def curves(
                 ranked = run.ranked(
                     partial(in_rank_order, scopes=some_scopes, limits=some_limits, image_slice=image_slice)
                 )
-                for peaks in whole_curves(ranked, len(some_limits), [caps for _, caps in some_scopes], interpolation):
-                    yield with_ap(peaks, interpolation, [shares.get(each) for each, _ in some_scopes]).select(
+                for found in whole_curves(ranked, len(some_limits), [caps for _, caps in some_scopes], interpolation):
+                    yield with_ap(found, interpolation, [shares.get(each) for each, _ in some_scopes]).select(
                         pl.col("scope") + scope,
                         pl.col("limit") + limit,
                         *slice_and_class(len(run.lists.classes)),
                         *("references", "tp", "ap"),
-                        *(pl.col(name if name in peaks.curves else "tp").alias(name) for name in capped),
+                        *(pl.col(name if name in found.curves else "tp").alias(name) for name in capped),
                     )
 
     if image_slice is not None:
@@ -60,17 +60,17 @@ def slice_and_class(classes: int) -> list[pl.Expr]:
     ]
 
 
-def with_ap(peaks: CurvePoints, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
+def with_ap(found: CurvePoints, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
     """`shares` has an entry a scope, which is None unless it bears only a share of the false positives."""
-    points = _with_references(peaks)
+    points = _with_references(found)
     if any(shares):
-        scope, group = (peaks.curves[name].to_numpy() for name in ("scope", "group"))
+        scope, group = (found.curves[name].to_numpy() for name in ("scope", "group"))
         share = np.ones(len(scope))
         for place, own in enumerate(shares):
             share[scope == place] = own.at(group[scope == place]) if own else 1
         points = points.with_columns(pl.col("fp") * pl.lit(pl.Series(share)).gather(pl.col("curve")))
-    areas = averaging.average_precision(points, interpolation)
-    return pl.concat([peaks.curves.lazy(), areas.sort("curve").select("ap")], how="horizontal")
+    areas = average_precision(points, interpolation)
+    return pl.concat([found.curves.lazy(), areas.sort("curve").select("ap")], how="horizontal")
 
 
 def whole_curves(
@@ -81,25 +81,26 @@ def whole_curves(
     waiting, first = None, 0
     for later, batch in zip(reversed(range(len(ranked.batches))), ranked.batches, strict=True):
         last = int(batch["group"][-1]) if later else None
-        peaks = find_curve_points(batch, [scope.between(first, last) for scope in references], limits, caps)
+        found = find_curve_points(batch, [scope.between(first, last) for scope in references], limits, caps)
         if waiting is not None:
-            peaks = _continued(waiting, peaks)
+            found = continued(waiting, found)
         if last is not None:
             is_open = pl.col("group") == last
-            waiting, peaks, first = _thinned(_only(peaks, is_open), interpolation), _only(peaks, ~is_open), last
-        yield peaks
+            waiting = _thinned(only_curves(found, is_open), interpolation)
+            found, first = only_curves(found, ~is_open), last
+        yield found
 
 
-def _with_references(peaks: CurvePoints) -> pl.LazyFrame:
-    return peaks.points.lazy().with_columns(pl.lit(peaks.curves["references"]).gather(pl.col("curve")))
+def _with_references(found: CurvePoints) -> pl.LazyFrame:
+    return found.points.lazy().with_columns(pl.lit(found.curves["references"]).gather(pl.col("curve")))
 
 
-def _thinned(peaks: CurvePoints, interpolation: Interpolation) -> CurvePoints:
+def _thinned(found: CurvePoints, interpolation: Interpolation) -> CurvePoints:
     """Keep the points that can still count: of those on the envelope, the first to reach each recall level."""
     tp, curve = pl.col("tp"), pl.col("curve")
-    rates = _with_references(peaks).with_columns(
+    rates = _with_references(found).with_columns(
         precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references"))
     )
-    on_envelope = averaging.with_reach(rates, interpolation)[0].filter(pl.col("precision") == envelope().over(curve))
+    on_envelope = with_reach(rates, interpolation)[0].filter(pl.col("precision") == envelope().over(curve))
     is_new = curve.ne_missing(curve.shift()) | (pl.col("reached") != pl.col("reached").shift())
-    return CurvePoints(peaks.curves, on_envelope.filter(is_new).select(peaks.points.columns).collect())
+    return CurvePoints(found.curves, on_envelope.filter(is_new).select(found.points.columns).collect())

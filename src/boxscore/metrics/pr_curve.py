@@ -1,4 +1,7 @@
-"""The precision-recall curve and its envelope. docs/how-map-works.md builds it step by step."""
+"""The precision-recall curve and its envelope.
+
+Step 4 of docs/how-map-works.md does the same in a few plain lines.
+"""
 
 from collections.abc import Iterator
 

@@ -37,7 +37,7 @@ class Steps:
             shared=shared,
         )
         self._run, self._scopes, self._each_detection = slicing.run, range(len(slicing.scopes)), each_detection
-        self._counts = ["tp", "fp", *["overlap"] * overlap]
+        self._counts = ["tp", "fp", "overlap"] if overlap else ["tp", "fp"]
 
     @cached_property
     def _batches(self) -> Batches:
@@ -106,7 +106,7 @@ class Steps:
         if len(self._scopes) <= at_once:
             yield from (table.filter(adds_a_hit) for table in self)
             return
-        # Every scope lines up all the detections, while its hits are few. So only some are lined up at a time.
+        # Each scope needs columns as long as all the detections, so only some scopes are ranked at a time.
         for start in self._scopes[::at_once]:
             batches = self._run.ranked(partial(self._job, scopes=self._scopes[start : start + at_once])).batches
             yield from (table.filter(adds_a_hit).collect().lazy() for table in self._tables(batches))

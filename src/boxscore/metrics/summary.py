@@ -1,4 +1,7 @@
-"""AP by class and IoU limit, its means, and a protocol's summary."""
+"""AP by class and IoU limit, its means, and a protocol's summary.
+
+Step 6 of docs/how-map-works.md does the same in a few plain lines.
+"""
 
 from functools import cache
 

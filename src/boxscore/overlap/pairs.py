@@ -1,4 +1,7 @@
-"""Join detections to the references of their image and class, and measure each pair's overlap."""
+"""Join detections to the references of their image and class, and measure each pair's overlap.
+
+Step 1 of docs/how-map-works.md does the same in a few plain lines.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -79,7 +82,7 @@ def _measure(
     The order of operations is the official tools', so an IoU exactly on a limit falls on the same side.
     """
     dtype = pl.Float32 if geometry == "float32" else pl.Float64
-    box = ["x1", "y1", "x2", "y2", *["box_area"] * (geometry == "continuous")]
+    box = ["x1", "y1", "x2", "y2", *(["box_area"] if geometry == "continuous" else [])]
     fetched = {
         f"{side}.{name}": pl.lit(table[name]).gather(pl.col(side)).cast(dtype)
         for side, table in (("detection", detections), ("reference", references))

@@ -12,7 +12,7 @@ import polars as pl
 
 from boxscore.basics.arrays import divide, ratio
 from boxscore.errors import InputError, listing, one_or_many
-from boxscore.metrics import average_precision as averaging
+from boxscore.metrics.average_precision import average_precision as ap_of_curves
 from boxscore.metrics.rates import earlier_in_curve, envelope, precision, recall, running, steady_mean
 from boxscore.ranking.ranked import Options, Ranked, rank
 from boxscore.tables.groups import Names, column_names, refuse_clash
@@ -129,7 +129,7 @@ def _areas(ranked: Ranked, hits: pl.LazyFrame, interpolation: Interpolation | No
     if interpolation not in (None, *get_args(Interpolation)):
         raise InputError(f"interpolation must be None, {listing(get_args(Interpolation))}, not {interpolation!r}.")
     curves = ranked.references.to_frame("references").lazy().with_row_index("curve")
-    areas = curves.join(averaging.average_precision(hits, interpolation), on="curve", how="left", maintain_order="left")
+    areas = curves.join(ap_of_curves(hits, interpolation), on="curve", how="left", maintain_order="left")
     return areas.with_columns(ap=pl.when(_REFERENCES > 0).then(pl.col("ap").fill_null(0)))
 
 

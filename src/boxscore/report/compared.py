@@ -73,7 +73,7 @@ class Section:
             return [names, numbers(models[0], rows["value"]), Column("Interval", ranges)]
         return [
             names,
-            *[Column("Model", list(rows["model"]), "text")] * (len(models) > 2),
+            *([Column("Model", list(rows["model"]), "text")] if len(models) > 2 else []),
             numbers(models[0], rows["before"], is_minor=True),
             numbers(models[1] if len(models) == 2 else "Value", rows["value"], is_minor=True),
             numbers("Difference", rows["difference"], style),

@@ -45,7 +45,7 @@ def lost_and_gained(
         ],
         "classes": [
             class_names(by_class["label"]),
-            *[Column("Model", [models[name] for name in by_class["model"]], "text")] * (len(models) > 2),
+            *([Column("Model", [models[name] for name in by_class["model"]], "text")] if len(models) > 2 else []),
             numbers("Lost", by_class["lost"], ","),
             numbers("Gained", by_class["gained"], ","),
             numbers("New FP", by_class["new_fp"], ",", is_minor=True),

@@ -56,7 +56,7 @@ class Slider:
 
     def for_page(self) -> dict[str, Any]:
         """Counts by class and stop. Thresholds by class are one more stop, beyond the slider's reach."""
-        steps = [self.by_class.sort("threshold", maintain_order=True), *[self.start] * (self.number is None)]
+        steps = [self.by_class.sort("threshold", maintain_order=True), *([self.start] if self.number is None else [])]
         counts = pl.concat(step.select("label", "tp", "fp") for step in steps).group_by("label").agg("tp", "fp")
         classes = self.start.select("label", references=pl.col("tp") + pl.col("fn"))
         return {

@@ -22,7 +22,7 @@ def tidy(dataset: Dataset, role: Role) -> pl.LazyFrame:
     for column in user_columns(dataset, role):
         if (name := ours.get(plain(column.name))) in OWN_FIELDS[role]:  # Ours was read from it, and takes its place.
             columns[name] = columns.pop(name)
-        else:  # Any other namesake steps aside.
+        else:  # Any other column with such a name is renamed.
             columns[f"user.{column.name}" if name else column.name] = pl.lit(column)
     return boxes.lazy().select(*(column.alias(name) for name, column in columns.items()), pl.col("row").alias(ROW))
 

@@ -21,5 +21,5 @@ def signed(differences: pl.Series) -> pl.Series:
 
 
 def p_values(values: pl.Series) -> pl.Series:
-    shown = [None if value is None else "<0.001" if value < 0.001 else f"{value:.3f}" for value in values]
+    shown = [None if value is None else p_text(value).replace(" ", "") for value in values]
     return pl.Series(values.name, shown, pl.String)

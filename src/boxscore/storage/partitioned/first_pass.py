@@ -38,7 +38,7 @@ class _Finished(NamedTuple):
 
 
 class FirstPass(Parts):
-    """The summary's first line-up also writes each part's files, so that the boxes are matched only once."""
+    """The summary's first job also writes each part's files, so that the boxes are matched only once."""
 
     def __init__(self, plan: Plan, pieces_by_part: list[PiecesBySide], workers: Workers) -> None:
         unwritten = [Part(images, (0, 0), {}) for images in plan.parts]

@@ -90,7 +90,7 @@ class Batches:
 
 def by_rank(protocol: Protocol, parts: int, batch_rows: int) -> Merging:
     """Parts are in order of image, so ties that go by image need no key."""
-    return Merging(["group", "@fall", *["@tie"] * (protocol.score_ties == "row")], parts, batch_rows)
+    return Merging(["group", "@fall", *(["@tie"] if protocol.score_ties == "row" else [])], parts, batch_rows)
 
 
 class RankedBatches:

@@ -1,4 +1,4 @@
-"""Deal each chunk's boxes out to the parts, as checked and keyed tables."""
+"""Split each chunk's boxes among the parts, as checked and keyed tables."""
 
 import dataclasses
 from collections.abc import Sequence
