@@ -47,7 +47,7 @@ class Accumulator:
         >>> accumulator = Accumulator()
         >>> found = {"boxes": [[0, 0, 10, 8]], "labels": [1], "scores": [0.9]}
         >>> accumulator.update([found], [{"boxes": [[0, 0, 10, 10]], "labels": [1]}])
-        >>> accumulator.evaluate().metrics["AP75"]
+        >>> accumulator.result().metrics["AP75"]
         1.0
     """
 

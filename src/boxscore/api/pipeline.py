@@ -41,30 +41,31 @@ def run_of(
     part_size: int | None = None,
     folder: Path | None = None,
 ) -> Run:
-    """A run by parts is written to `folder`, if there is one."""
+    """Read, check and match both inputs, in memory or by parts. A run by parts is written to `folder`, if given."""
     options = dataclasses.replace(
         options, class_agnostic=protocol.class_agnostic, as_pycocotools=protocol.name in ("coco", "lvis")
     )
     files = [side.as_parquet() for side in sides]
     if part_size is None and workers.client is None and not is_too_large(files):
-        return _read_rightly(partial(_in_memory, _read(sides, [None, None], workers), protocol, workers), options)
+        return _with_retries(partial(_in_memory, _read(sides, [None, None], workers), protocol, workers), options)
 
     from boxscore.storage.partitioned.planning import Request
     from boxscore.storage.partitioned.writing import evaluate_parts
 
     size = usual_part_size(files) if part_size is None else checked_count("part_size", part_size, MOST_ROWS)
     request = Request(_read(sides, files, workers), protocol, size, workers)
-    return _read_rightly(partial(evaluate_parts, request, folder), options)
+    return _with_retries(partial(evaluate_parts, request, folder), options)
 
 
 def _read(sides: Sequence[Given], on_disk: Sequence[ParquetFiles | None], workers: Workers) -> list[Any]:
     """Each side as a `Source`, unless it stays on disk."""
-    true, found = sides
+    references, detections = sides
     workers.announce("Reading the references")
-    truth = on_disk[0] or formats.read_boxes(true.boxes, "references", true.format, true.columns)
+    first = on_disk[0] or formats.read_boxes(references.boxes, "references", references.format, references.columns)
     workers.announce("Reading the detections")
-    named = truth if isinstance(truth, Source) else None
-    return [truth, on_disk[1] or formats.read_boxes(found.boxes, "detections", found.format, found.columns, named)]
+    with_names = first if isinstance(first, Source) else None
+    read = partial(formats.read_boxes, detections.boxes, "detections", detections.format, detections.columns)
+    return [first, on_disk[1] or read(with_names)]
 
 
 def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, options: Options) -> Run | Options:
@@ -77,7 +78,7 @@ def _in_memory(sources: Sequence[Source], protocol: Protocol, workers: Workers, 
     return better_options(matcher, built, options, lambda _: [true]) or Run(matcher)
 
 
-def _read_rightly(attempt: Callable[[Options], Run | Options], options: Options) -> Run:
-    """An attempt gives the run or, if the boxes bear out another dialect, the options to try again with."""
+def _with_retries(attempt: Callable[[Options], Run | Options], options: Options) -> Run:
+    """Call `attempt` until it returns a run. It returns new options if another reading fits the boxes better."""
     result = attempt(options)
-    return result if isinstance(result, Run) else _read_rightly(attempt, result)
+    return result if isinstance(result, Run) else _with_retries(attempt, result)

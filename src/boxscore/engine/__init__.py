@@ -1,1 +1,1 @@
-"""What is there only for speed or size. `matching` and `metrics` hold the definitions, and can be read without it."""
+"""How results are computed quickly and by parts: runs, ranked detections, curve points and lazy tables."""

@@ -1,4 +1,4 @@
-"""The points of each precision-recall curve that can lie on its envelope: those where a run of true positives ends.
+"""The points of each precision-recall curve that can lie on its envelope: where a streak of true positives ends.
 
 They hold all that interpolated AP needs in a fraction of the rows. The false positives ahead of a match
 follow from its place, so finding them visits only the matched detections.
@@ -25,7 +25,7 @@ _ROWS_IN_CACHE = 100_000
 class CurvePoints(NamedTuple):
     """A curve is one scope, IoU limit and group that has references."""
 
-    # scope and limit (as positions), group, references, tp, fp, and tp_N within a cap of N.
+    # One row for each curve: scope and limit (as indices), group, references, tp, fp, and tp_N within a cap of N.
     curves: pl.DataFrame
     # curve (a row of `curves`), and the tp and fp so far. Each curve ends with its last detection.
     points: pl.DataFrame
@@ -73,7 +73,9 @@ def _points_of_scope(
 class _Walk:
     """Counts true and false positives down the ranking, visiting only the matched detections and each group's end.
 
-    Each detection that lies between two visited rows is a false positive, unless it is ignored.
+    Each detection that lies between two visited rows is a false positive, unless it is ignored. `passed[i]` counts the
+    detections ahead of row i that would be false positives if unmatched. `_before` and `_after` are that count just
+    before and just after each visited row, so their difference between neighbours is the false positives in between.
     """
 
     def __init__(self, outcomes: Outcomes, batch: Columns, groups: Integers, caps: Caps) -> None:
@@ -119,15 +121,17 @@ class _Walk:
         fp[1:] -= after[:-1]
         fp[:1] -= after[-1:]  # The last row's `after` is the count where the first group begins.
 
-        ends_a_run = np.empty(len(visited), dtype=bool)
-        ends_a_run[:-1], ends_a_run[ends] = fp[1:] != 0, True
-        run_ends = np.flatnonzero(ends_a_run)
-        totals: Columns = {"points": np.searchsorted(run_ends, ends, side="right") - np.searchsorted(run_ends, begins)}
+        ends_a_streak = np.empty(len(visited), dtype=bool)
+        ends_a_streak[:-1], ends_a_streak[ends] = fp[1:] != 0, True
+        streak_ends = np.flatnonzero(ends_a_streak)
+        totals: Columns = {
+            "points": np.searchsorted(streak_ends, ends, side="right") - np.searchsorted(streak_ends, begins)
+        }
         points: Columns = {}
         for name, steps in (("tp", hit.astype(np.uint32)), ("fp", fp)):
             totals[name] = np.add.reduceat(steps, begins, dtype=np.uint32)
             steps[begins[1:]] -= totals[name][:-1]  # So that the running total starts afresh in each group.
-            points[name] = steps.cumsum(dtype=np.uint32).take(run_ends)
+            points[name] = steps.cumsum(dtype=np.uint32).take(streak_ends)
         for name, within in self._within.items():
             totals[name] = np.add.reduceat(within.take(visited) & hit, begins, dtype=np.uint32)
         return totals, points

@@ -12,7 +12,7 @@ from boxscore.matching.matcher import Matcher
 from boxscore.matching.result import Matches
 from boxscore.matching.scopes import Scope
 
-Caps = tuple[int, ...]  # Count the true positives among so many top detections, too.
+Caps = tuple[int, ...]  # For each N here, also count the true positives within a cap of N detections.
 
 
 class Outcomes(NamedTuple):
@@ -20,7 +20,7 @@ class Outcomes(NamedTuple):
 
     fp_if_unmatched: Flags  # Where not taken, it is a false positive.
     taken: Integers
-    tp: Integers  # Where taken and not this, it is ignored.
+    tp: Integers  # The limits at which it is a true positive. A match that is only in `taken` is ignored.
 
     def as_columns(self, scope: int) -> Columns:
         return {f"{name}_{scope}": column for name, column in self._asdict().items()}

@@ -45,7 +45,7 @@ class Run:
 
     @property
     def lists(self) -> Dataset:
-        """Good for the images, the classes and the names of columns. Only a job may look at boxes."""
+        """The data set, for its images, classes and column names only. To read boxes, pass a job to the run."""
         return self._matcher.dataset
 
     @property
@@ -88,7 +88,7 @@ class Run:
         return job(self._matcher)
 
     def merged(self, job: Job[pl.LazyFrame], keys: Sequence[str]) -> pl.LazyFrame:
-        """The job's tables, which rise by these columns, as one table that does. The keys are dropped."""
+        """Merge the job's tables, each sorted by `keys`, into one sorted table. The key columns are dropped."""
         return job(self._matcher).drop(keys)
 
     def ranked(self, job: Job[tuple[Columns, Result]]) -> RankedDetections[Result]:

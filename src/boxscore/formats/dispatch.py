@@ -38,6 +38,7 @@ def read_boxes(
     columns: str | Sequence[str] | None = None,
     references: Source | None = None,
 ) -> Source:
+    """Read one side from a path or a table, with the reader that its format needs. Nothing is checked yet."""
     refuse_if_forked()
     if isinstance(given, Source):
         return dataclasses.replace(given, boxes=given.boxes.drop(FORMAT, *NAMES.values(), strict=False))

@@ -13,7 +13,7 @@ OURS = "@boxscore."  # Begins the name of each column of ours that stands among 
 FILE, LINE = OURS + "file", OURS + "line"  # Readers add these, so that a message can point at the line.
 # In boxes that are handed to a user: the format that they were read from, which says how they are written.
 FORMAT = OURS + "format"
-NAMES = {"image": OURS + "file_name", "label": OURS + "class_name"}  # And what the file's lists call each id.
+NAMES = {"image": OURS + "file_name", "label": OURS + "class_name"}  # Columns with the name of each id.
 ROW = OURS + "row"  # The place in the input, where rows were left out.
 
 

@@ -64,6 +64,7 @@ class CandidatePairs:
         return np.split(part, starts[run_starts(starts // _MOST_PAIRS_AT_ONCE)][1:])
 
     def candidates(self, part: Integers) -> Candidates:
+        """The references that each of these pairs' detections may take, the most preferred first."""
         protocol = self._protocol
         detection, reference, iou = self._detection.take(part), self._reference.take(part), self._iou.take(part)
         owner = np.cumsum(run_starts(detection), dtype=np.uint32)

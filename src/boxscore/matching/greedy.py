@@ -10,7 +10,7 @@ import numpy as np
 from boxscore.basics.arrays import Bits, Flags, Integers
 from boxscore.basics.sorting import sort_rows
 
-_CANDIDATES_PER_ROUND = 200  # One by one, so many candidates take three times as long as the smallest round.
+_CANDIDATES_PER_ROUND = 200  # The plain loop over this many candidates costs about three of the smallest rounds.
 
 
 def match_greedily(detection: Integers, reference: Integers, reusable: Flags, allowed: Bits) -> Bits:

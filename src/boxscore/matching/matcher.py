@@ -39,13 +39,13 @@ class Matcher:
         return rank_detections(self.dataset, self.protocol)
 
     def counted(self, scope: Scope) -> Flags:
-        """By reference: it is found, or else it is a false negative."""
+        """One flag for each reference: whether it counts in this scope, so that missing it is a false negative."""
         if scope not in self._counted:
             self._counted[scope] = scope.counted(self.dataset, self.protocol)
         return self._counted[scope]
 
     def fp_if_unmatched(self, scope: Scope) -> Flags:
-        """By detection: it matches, or else it is a false positive."""
+        """One flag for each detection: whether it is a false positive in this scope if it matches nothing."""
         return self.ranking.fp_if_unmatched & scope.holds(self.dataset.detections["box_area"].to_numpy(), self.protocol)
 
     def matches(self, scope: Scope, limit: float) -> Matches:
@@ -53,6 +53,7 @@ class Matcher:
         return self._made[scope, limit]
 
     def judged(self, scope: Scope, limit: float) -> Judged:
+        """Which detections are true positives, false positives or neither, in one scope at one IoU limit."""
         matches, fp = self.matches(scope, limit), self.fp_if_unmatched(scope)
         rows = matches.at(limit)
         made, hit = Pairs(matches.detection, matches.reference, matches.iou).take(rows), matches.hit.take(rows)
@@ -68,11 +69,11 @@ class Matcher:
         limits = sorted({limit for _, limit in missing})
         join = partial(self.overlaps, self.dataset.references, self.dataset.detections, limits[0])
         ranking, pairs = together(len(self.dataset.detections), lambda: self.ranking, join)
-        pairs_by_part = CandidatePairs(pairs, ranking, self.dataset, self.protocol)
+        candidate_pairs = CandidatePairs(pairs, ranking, self.dataset, self.protocol)
         for some_limits in (tuple(limits[start : start + _WORD]) for start in range(0, len(limits), _WORD)):
             step = _WORD // len(some_limits)
             for start in range(0, len(scopes), step):
-                self._match_word(pairs_by_part, scopes[start : start + step], some_limits)
+                self._match_word(candidate_pairs, scopes[start : start + step], some_limits)
 
     def overlaps(
         self, references: pl.DataFrame, detections: pl.DataFrame, at_least: float, images: pl.Series | None = None
@@ -91,8 +92,12 @@ class Matcher:
             )
         return pairs
 
-    def _match_word(self, pairs_by_part: CandidatePairs, scopes: Sequence[Scope], limits: tuple[float, ...]) -> None:
-        """Match up to 64 settings at once. Each scope has a run of bits, one a limit."""
+    def _match_word(self, candidate_pairs: CandidatePairs, scopes: Sequence[Scope], limits: tuple[float, ...]) -> None:
+        """Match up to 64 combinations of scope and IoU limit at once. Each has one bit of a 64-bit integer.
+
+        `reaching[n]` has the bits of the lowest n limits in every scope, and `counting[r]` those of the scopes that
+        count reference r. A candidate is allowed where its IoU reaches the limit and its terms hold in the scope.
+        """
         lowest_bits = np.array([(1 << count) - 1 for count in range(len(limits) + 1)], dtype=np.uint64)
         shifts = {scope: np.uint64(place * len(limits)) for place, scope in enumerate(scopes)}
         reaching = np.bitwise_or.reduce([lowest_bits << shift for shift in shifts.values()])
@@ -103,16 +108,16 @@ class Matcher:
         used = np.zeros_like(counting)  # By reference: the settings in which an earlier batch took it.
 
         def match_part(part: Integers) -> list[list[NDArray[Any]]]:
-            batches = pairs_by_part.batches(part)
-            return [match_batch(pairs_by_part.candidates(batch), is_alone=len(batches) == 1) for batch in batches]
+            batches = candidate_pairs.batches(part)
+            return [match_batch(candidate_pairs.candidates(batch), is_alone=len(batches) == 1) for batch in batches]
 
         def match_batch(candidates: Candidates, is_alone: bool) -> list[NDArray[Any]]:
             limits_reached = np.zeros(len(candidates.iou), dtype=np.uint8)
             for least in least_overlap(limits, self.protocol.geometry):
                 limits_reached += candidates.iou >= least
             counted, reusable = counting.take(candidates.reference), candidates.having(REUSABLE)
-            standing = (counted * candidates.having(IF_COUNTED)) | (~counted * candidates.having(IF_IGNORED))
-            allowed = reaching.take(limits_reached) & standing
+            terms_hold = (counted * candidates.having(IF_COUNTED)) | (~counted * candidates.having(IF_IGNORED))
+            allowed = reaching.take(limits_reached) & terms_hold
             if not is_alone:
                 allowed &= ~(used.take(candidates.reference) * ~reusable)
             taken = match_greedily(candidates.detection, candidates.reference, reusable, allowed)
@@ -123,8 +128,8 @@ class Matcher:
             rank = self.ranking.rank.take(self.ranking.match_order.take(candidates.detection.take(made)))
             return [rank, *(column.take(made) for column in columns)]
 
-        size = sum(map(len, pairs_by_part.parts))
-        by_part = together(size, *(partial(match_part, part) for part in pairs_by_part.parts))
+        size = sum(map(len, candidate_pairs.parts))
+        by_part = together(size, *(partial(match_part, part) for part in candidate_pairs.parts))
         ranks, *columns = zip(*chain.from_iterable(by_part), strict=True)
         order, rank = sort_rows(np.concatenate(ranks))
         detection, reference, iou, taken, hit = together(size, *(partial(_gather, parts, order) for parts in columns))

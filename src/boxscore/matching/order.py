@@ -34,6 +34,7 @@ class Ranking:
 
 
 def rank_detections(dataset: Dataset, protocol: Protocol) -> Ranking:
+    """Sort the detections by score, and flag those that the protocol excludes, such as those beyond its cap."""
     detections = dataset.detections
     image, label, score = (detections[name].to_numpy() for name in ("image_index", "class_index", "score"))
     order, ranked_label = sort_rows(label, score, ties=image if protocol.score_ties == "image" else None)

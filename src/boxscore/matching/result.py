@@ -52,8 +52,8 @@ class Matches:
     detection: Integers
     reference: Integers
     iou: Floats
-    taken: Integers  # One bit a limit.
-    hit: Flags  # Where taken, a true positive. Otherwise the detection is ignored.
+    taken: Integers  # Bit i is set if the pair was matched at `limits[i]`.
+    hit: Flags  # True if making this pair gives a true positive; False if it makes the detection ignored.
 
     def bit(self, limit: float) -> int:
         return 1 << self.limits.index(limit)

@@ -23,7 +23,7 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
     """Return one row a `curve` with its `ap`, in no set order.
 
     `points` has `curve`, `references`, and the `tp` and `fp` so far; each curve's rows lie together, in
-    rank order. With interpolation, it needs only the rows where a run of true positives ends, and the last.
+    rank order. With interpolation, it needs only the rows where a streak of true positives ends, and the last.
     """
     tp, curve = pl.col("tp"), pl.col("curve")
     rates = points.select(curve, precision(tp, pl.col("fp")).fill_null(0), recall(tp, pl.col("references")))
@@ -40,7 +40,7 @@ def average_precision(points: pl.LazyFrame, interpolation: Interpolation | None)
 
 
 def with_reach(rates: pl.LazyFrame, interpolation: Interpolation | None) -> tuple[pl.LazyFrame, int]:
-    """Add `reached`, how much of the recall axis each row's `recall` covers, and return how much there is."""
+    """Add `reached`, the length of recall axis that each row covers. Also return the whole axis's length."""
     return rates.with_columns(reached=reached(pl.col("recall"), interpolation)), whole_axis(interpolation)
 
 
@@ -76,6 +76,6 @@ def _hundredths_passed(recall: Rates) -> Rates:
 
 
 def _nearest_level(recall: Rates, steps: int) -> tuple[Rates, Rates]:
-    """The official tools' own floats: some lie just above their decimal, which decides the hit that reaches them."""
+    """The nearest recall level's index and value. The value has the official tools' rounding error, on purpose."""
     nearest = (recall * steps).round()
     return nearest, nearest * (1 / steps)

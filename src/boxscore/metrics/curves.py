@@ -23,7 +23,7 @@ _SCOPES_AT_ONCE, _LIMITS_AT_ONCE = 12, 64
 def curves(
     run: Run, scopes: Sequence[tuple[Scope, Caps]], limits: Sequence[float], image_slice: Integers | None
 ) -> pl.LazyFrame:
-    """One row a curve that has references, as in `CurvePoints`, with its `ap`, `image_slice` and `class_index`."""
+    """Return AP and totals for each scope, IoU limit, slice of images and class that has references."""
     interpolation = run.protocol.interpolation
     capped = list(dict.fromkeys(f"tp_{cap}" for _, caps in scopes for cap in caps))
     shares = curve_shares(run, [scope for scope, _ in scopes], image_slice)
@@ -61,7 +61,7 @@ def slice_and_class(classes: int) -> list[pl.Expr]:
 
 
 def with_ap(found: CurvePoints, interpolation: Interpolation, shares: Sequence[CurveShares | None]) -> pl.LazyFrame:
-    """`shares` has an entry a scope, which is None unless it bears only a share of the false positives."""
+    """Add each curve's `ap`. `shares` has each scope's weights for false positives, or None to count them fully."""
     points = _with_references(found)
     if any(shares):
         scope, group = (found.curves[name].to_numpy() for name in ("scope", "group"))

@@ -19,6 +19,7 @@ OVERALL = "summary"
 
 
 def overall(run: Run) -> pl.DataFrame:
+    """The one-row summary behind `Evaluation.metrics`. It is computed once for each run."""
     return run.remembered(OVERALL, lambda: collect(len(run.lists.classes), summary(Slicing.of(run, None))))
 
 
@@ -64,6 +65,7 @@ def _value_of(metric: int) -> pl.Expr:
 
 
 def match_for_summary(matcher: Matcher) -> None:
+    """Match at every size range and IoU limit that the protocol's summary reads, in one go."""
     sizes, limits = _summary_settings(matcher.protocol, matcher.dataset.in_pixels)
     matcher.match([Scope().within(size) for size in sizes], limits)
 
@@ -87,7 +89,7 @@ def _summary_settings(protocol: Protocol, in_pixels: bool) -> tuple[list[str | N
 
 
 def _summary_curves(slicing: Slicing) -> pl.LazyFrame:
-    """Each scope of the slicing becomes several, one a size range."""
+    """The curves that the summary needs: each scope of the slicing, for all sizes and for each size range."""
     protocol = slicing.run.protocol
     sizes, limits = _summary_settings(protocol, slicing.run.lists.in_pixels)
     scopes = [

@@ -1,4 +1,4 @@
-"""Which boxes overlap, and by how much. No other stage knows geometry."""
+"""Which boxes overlap, and by how much. No other package computes IoU."""
 
 from boxscore.overlap.pairs import ANY_OVERLAP, least_overlap, overlapping_pairs
 

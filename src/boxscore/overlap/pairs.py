@@ -16,7 +16,7 @@ from boxscore.overlap.reach import AXES, reach_test
 from boxscore.protocols import Geometry
 
 ANY_OVERLAP = 1e-30
-COLUMNS = ("image_index", "class_index", "x1", "y1", "x2", "y2", "box_area")  # With `crowd`, all that is read.
+COLUMNS = ("image_index", "class_index", "x1", "y1", "x2", "y2", "box_area")  # The join reads these and `crowd`.
 SPARE_TESTS, _TESTS_PER_BOX = 2_000_000_000, 100  # The pairs that the join may test. Each takes 2 to 20 ns.
 _TINY = 1e-300  # Stands in for an empty union, so that two empty boxes have IoU 0.
 

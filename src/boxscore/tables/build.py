@@ -58,7 +58,7 @@ class Linked(NamedTuple):
 
 
 class Built(NamedTuple):
-    """A data set, and what is needed to ask how it would be under another reading."""
+    """A data set, with the intermediate joins that `analysis.misreadings` needs to try other readings."""
 
     dataset: Dataset
     linked: list[Linked]
@@ -68,6 +68,7 @@ class Built(NamedTuple):
 
 
 def build_dataset(references: Source, detections: Source, options: Options) -> Built:
+    """Check both sides, join their images and classes, and key every box by those."""
     _refuse_swapped(references, detections)
     sides = _check_sides(references, detections, options)
     image_labels = read_image_labels(references, options)
