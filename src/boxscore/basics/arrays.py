@@ -95,3 +95,8 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
 def columns_of(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Select by names that are the user's, and may look like patterns."""
     return table_of([table[name] for name in names])
+
+
+def widened(scores: pl.Expr) -> pl.Expr:
+    """Scores as float64, by way of text. Widened as a number, a float32 0.7 would fall below the threshold 0.7."""
+    return scores.cast(pl.String).cast(pl.Float64)

@@ -7,6 +7,7 @@ import altair as alt
 import polars as pl
 from PIL import Image
 
+from boxscore.basics.arrays import widened
 from boxscore.basics.paths import Place
 from boxscore.charts import theme
 from boxscore.charts.pictures import Size, data_url, extent, open_picture
@@ -116,8 +117,7 @@ def _boxes(table: Table) -> tuple[pl.DataFrame, str, str | None]:
         rows = rows.sort("score", descending=True, nulls_last=True, maintain_order=True).head(_MOST_BOXES)
     labels = pl.Series([key_name("label", label) for label in rows["label"]], dtype=pl.String)
     rows = rows.with_columns(
-        # Through text, a float32 score of 0.7 stays 0.7, and so passes that threshold.
-        pl.col("score").cast(pl.String).cast(pl.Float64),
+        widened(pl.col("score")),
         label=labels,
         score_text=figures(rows["score"], ".3g"),
         iou_text=figures(rows["iou"], ".2f"),

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from boxscore.basics.arrays import widened
 from boxscore.errors import InputError
 from boxscore.formats.columns import SPELLINGS, find_column
 
@@ -14,9 +15,8 @@ def end_to_end(tables: Sequence[pl.DataFrame], origin: str) -> pl.DataFrame:
     """Join tables whose columns may differ in type and order."""
     score = find_column(tables[0], SPELLINGS["score"], origin) or ""
     if len({table.schema.get(score) for table in tables}) > 1:
-        # Widened as a number, a float32 0.7 would fall below the threshold 0.7.
         narrow = pl.selectors.by_name(score, require_all=False) & pl.selectors.by_dtype(pl.Float16, pl.Float32)
-        tables = [table.with_columns(narrow.cast(pl.String).cast(pl.Float64)) for table in tables]
+        tables = [table.with_columns(widened(narrow)) for table in tables]
     try:
         return pl.concat(tables, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
