@@ -26,9 +26,8 @@ _A_VIDEO = re.compile(
 )
 _FEWEST_RUNS, _MOST_STRATA = 8, 12
 _BEYOND_CHANCE = 3.5  # Standard errors. Independent images pass this in about one data set of a thousand.
-_RUN_IN_SPANS = (
-    5  # A run's ends cut through alike images. At this length, that hides about a fifteenth of the variance.
-)
+# A block's length, in correlation lengths. Its ends separate correlated images, which hides about 1/15 of the variance.
+_RUN_IN_SPANS = 5
 
 
 class Clusters(NamedTuple):
@@ -162,7 +161,7 @@ def _runs(order: Integers, slices: Integers, length: int) -> Clusters:
 
 
 def _within_strata(errors: Floats, images: pl.DataFrame, slices: Integers) -> Floats:
-    """Take out the mean of each kind of image. That the night's follow the day's does not make neighbours alike."""
+    """Take out the mean of each kind of image. Night images listed after day images are not thereby correlated."""
     strata = [slices]
     for column in images:
         if not (column.dtype.is_nested() or column.dtype == pl.Object) and column.alias("").n_unique() <= _MOST_STRATA:

@@ -38,7 +38,7 @@ def finding_residual() -> pl.Expr:
 
 
 def f1_residual() -> pl.Expr:
-    """The like for F1, which also feels the false positives."""
+    """The same for F1, whose denominator also counts the false positives."""
     return _FOUND - boxes() * _rate(_FOUND, boxes())
 
 
@@ -64,9 +64,7 @@ def _counts(matcher: Matcher, scopes: Sequence[Scope], threshold: float) -> pl.D
     accepted = dataset.detections["score"].to_numpy() >= threshold
     found = np.zeros(len(dataset.references), dtype=np.int64)
     for limit in protocol.iou_limits:
-        matches = matcher.matches(Scope(), limit)
-        made = matches.at(limit)
-        found[matches.reference.take(made[matches.hit.take(made) & accepted.take(matches.detection.take(made))])] += 1
+        found += matcher.judged(Scope(), limit).found(accepted)
     judged = matcher.judged(Scope(), protocol.limit_near(protocol.counting_limit))
     references = dataset.references.select(*keys, references=1, found=found, hits=judged.found(accepted))
     tables = [references.filter(matcher.counted(scope)).with_columns(scope=place) for place, scope in enumerate(scopes)]

@@ -68,21 +68,28 @@ def _p_values(slicing: Slicing, cluster_of_image: Integers) -> Floats:
     distances = np.abs(np.bincount(own, residual, slices)) / np.sqrt(np.maximum(variance, 1e-9))
     p_values = np.array([math.erfc(z / math.sqrt(2)) for z in distances])
 
-    # A slice of a few clusters would hide behind its own variance, however badly it went. So it is set against as
-    # many clusters drawn at random.
-    if len(cells) == len(np.unique(cluster)):
-        scaled = in_cell / np.sqrt(np.bincount(cell, size))
-        counts_of_clusters, sums = (
-            np.bincount(cells % slices, minlength=slices),
-            np.bincount(cells % slices, scaled, slices),
-        )
-        few = np.flatnonzero((counts_of_clusters > 0) & (counts_of_clusters <= min(_FEW_CLUSTERS, len(cells) // 4)))
-        if len(few):
-            drawn = np.random.default_rng(0).choice(scaled, (counts_of_clusters[few].max(), _DRAWS)).cumsum(axis=0)
-            drawn.sort(axis=1)
-            for small in few:
-                row = drawn[counts_of_clusters[small] - 1]
-                as_low, as_high = row.searchsorted(sums[small] + 1e-9), _DRAWS - row.searchsorted(sums[small] - 1e-9)
-                p_values[small] = 2 * (min(as_low, as_high) + 1) / (_DRAWS + 1)
+    if len(cells) == len(np.unique(cluster)):  # Each cluster lies in one slice.
+        standardised = in_cell / np.sqrt(np.bincount(cell, size))
+        for small, p_value in _resampled_p_values(standardised, cells % slices).items():
+            p_values[small] = p_value
     corrected: Floats = np.minimum(p_values * np.count_nonzero(share), 1.0)
     return corrected
+
+
+def _resampled_p_values(residuals: Floats, slice_of_cluster: Integers) -> dict[int, float]:
+    """Test each slice that has few clusters against as many clusters drawn at random.
+
+    The normal approximation cannot flag such a slice, because a large residual inflates its own variance.
+    """
+    clusters, sums = np.bincount(slice_of_cluster), np.bincount(slice_of_cluster, residuals)
+    few = np.flatnonzero((clusters > 0) & (clusters <= min(_FEW_CLUSTERS, len(residuals) // 4)))
+    if not len(few):
+        return {}
+    drawn = np.random.default_rng(0).choice(residuals, (clusters[few].max(), _DRAWS)).cumsum(axis=0)
+    drawn.sort(axis=1)
+    p_values = {}
+    for place in few.tolist():
+        row = drawn[clusters[place] - 1]
+        as_low, as_high = row.searchsorted(sums[place] + 1e-9), _DRAWS - row.searchsorted(sums[place] - 1e-9)
+        p_values[place] = 2 * (min(as_low, as_high) + 1) / (_DRAWS + 1)
+    return p_values

@@ -53,19 +53,19 @@ def nms(detections: Any, iou: float = 0.5, *, class_agnostic: bool = False, **op
     stand_in = dataclasses.replace(source, boxes=source.boxes.head(1), boxes_if_poses=None)
     reading = dataclasses.replace(reading, references=reading.detections, subset=False)
     boxes = build_dataset(stand_in, source, reading).dataset.detections
-    boxes = boxes.with_columns(pl.col("class_index") * (not class_agnostic), crowd=False)
+    boxes = boxes.with_columns(crowd=False)
+    if class_agnostic:
+        boxes = boxes.with_columns(class_index=pl.lit(0, boxes["class_index"].dtype))
     image, label, score = (boxes[name].to_numpy() for name in ("image_index", "class_index", "score"))
-    group: Integers = np.unique(image.astype(np.int64) * (int(label.max(initial=0)) + 1) + label, return_inverse=True)[
-        1
-    ]
-    order, group = sort_rows(group, score)
+    image_and_class = image.astype(np.int64) * (int(label.max(initial=0)) + 1) + label
+    order, group = sort_rows(np.unique(image_and_class, return_inverse=True)[1], score)
     dropped = boxes["row"].to_numpy().take(order[~_survivors(boxes[order], group, limit)])
     rows = given if isinstance(given, pl.DataFrame) else with_its_format(source).boxes
     return rows.filter(~flagged(dropped, len(rows))).lazy()
 
 
 def _survivors(boxes: pl.DataFrame, group: Integers, limit: float) -> Flags:
-    """The boxes come by group and falling score. They go in batches, so that a heap meets only its survivors."""
+    """The boxes come by group and falling score. They go in batches, and each meets only the earlier boxes kept."""
     kept, rank = np.ones(len(boxes), dtype=bool), places_in_runs(run_starts(group))
     most_rivals = np.minimum(rank, _PAIRS_AT_ONCE // _BOXES_OF_A_HEAP).cumsum(dtype=np.int64)
     edges = [*np.flatnonzero(run_starts(most_rivals // _PAIRS_AT_ONCE)).tolist(), len(boxes)]

@@ -12,7 +12,7 @@ Types = Mapping[str, pl.DataType | type[pl.DataType]]
 
 _NOT_FLOATS: Types = {
     **dict.fromkeys(("tp", "fn", "count", "classes"), pl.Int64),
-    **dict.fromkeys(("model", "metric", "error", "reason"), pl.String),
+    **dict.fromkeys(("metric", "error", "reason"), pl.String),
     "assured": pl.Boolean,
 }
 _WITH_FALSE_POSITIVES = ("fp", "errors", "detections")  # Whole numbers, unless the slices share them.

@@ -13,10 +13,10 @@ from boxscore.charts import theme
 from boxscore.charts.pictures import Size, data_url, extent, open_picture
 from boxscore.charts.shaping import Table, checked, figures, key_name
 from boxscore.errors import InputError
+from boxscore.formats.source import CORNERS
 from boxscore.text.display import printable
 from boxscore.text.numbers import DASH
 
-CORNERS = ("x1", "y1", "x2", "y2")
 _MOST_BOXES = 1_500
 _MOST_CAPTIONS, _MOST_EXPLAINED = 30, 10
 _STATES = {

@@ -9,17 +9,17 @@ import polars as pl
 from boxscore.basics.arrays import Flags, Integers, flagged
 from boxscore.comparison.alignment import EachThreshold, Model, Models
 from boxscore.engine.lazy import deferred
+from boxscore.formats.source import CORNERS
 from boxscore.matching import Scope
 from boxscore.matching.nearby import one_to_one, pairs_between
 from boxscore.metrics.thresholds import Thresholds
 from boxscore.tables.ids import UNKNOWN, pick
 
 CHANGES = ("lost", "gained", "new_fp", "cured_fp")
-_CORNERS = ("x1", "y1", "x2", "y2")
 _ROW_TYPES = {
     **dict.fromkeys(("model", "change"), pl.String),
     **dict.fromkeys(("place", "image_index", "class_index", "reference", "detection"), pl.UInt32),
-    **dict.fromkeys((*_CORNERS, "baseline_score", "score"), pl.Float64),
+    **dict.fromkeys((*CORNERS, "baseline_score", "score"), pl.Float64),
 }
 _SAME_MISTAKE = 0.5  # The IoU from which two models' false positives are one.
 
@@ -70,7 +70,7 @@ def _described(models: Models, table: pl.DataFrame) -> pl.DataFrame:
         "change": table["change"],
         "image": models.images.gather(table["image_index"]),
         "label": models.labels.gather(table["class_index"]),
-        **{name: table[name] for name in ("reference", *_CORNERS, "baseline_score", "score", "detection")},
+        **{name: table[name] for name in ("reference", *CORNERS, "baseline_score", "score", "detection")},
     }
     for column in models.baseline.dataset.reference_columns:
         name = "reference_id" if column.name == "id" else column.name
@@ -96,7 +96,7 @@ def _of_references(baseline: Model, model: Model, before: _Outcomes, after: _Out
         baseline.placed(baseline.dataset.references)
         .with_row_index("place")
         .select(
-            *("place", "image_index", "class_index", *_CORNERS),
+            *("place", "image_index", "class_index", *CORNERS),
             model=pl.lit(model.name),
             change=pl.Series(CHANGES).gather(after.found.astype(np.uint32)),
             reference="row",
@@ -112,4 +112,4 @@ def _of_references(baseline: Model, model: Model, before: _Outcomes, after: _Out
 def _of_detections(owner: Model, chosen: Flags, model: str, change: str, score: str) -> pl.DataFrame:
     boxes = owner.placed(owner.dataset.detections.filter(chosen)).sort("row")
     named = {"model": pl.lit(model), "change": pl.lit(change), score: pl.col("score").cast(pl.Float64)}
-    return boxes.select("image_index", "class_index", *_CORNERS, detection="row", **named)
+    return boxes.select("image_index", "class_index", *CORNERS, detection="row", **named)

@@ -27,8 +27,8 @@ def with_its_format(source: Source) -> Source:
     """Write into the boxes what only their file's format says, so that they can go back in as a table."""
     if source.format == "table" and source.units is None:
         return source
-    about = f"{source.format},{source.box_format or ''},{source.units or ''}"
-    added = [pl.lit(about, pl.Enum([about])).alias(FORMAT)]
+    format_tag = f"{source.format},{source.box_format or ''},{source.units or ''}"
+    added = [pl.lit(format_tag, pl.Enum([format_tag])).alias(FORMAT)]
     for column, listed, id_, name in (
         ("image", source.images, "image", "file"),
         ("label", source.classes, "id", "label"),
@@ -41,22 +41,19 @@ def with_its_format(source: Source) -> Source:
 
 
 def _as_it_was_read(source: Source) -> Source:
-    abouts, table = source.boxes[FORMAT].cast(pl.String).drop_nulls().unique(), source.boxes.drop(FORMAT)
+    format_tags, table = source.boxes[FORMAT].cast(pl.String).drop_nulls().unique(), source.boxes.drop(FORMAT)
     for column, ours in NAMES.items():  # The names count unless the user has merged or replaced the ids.
         usual = ours.removeprefix(OURS)
         if ours in table and table.schema.get(column, pl.Null()).is_integer() and usual not in table:
             pairs = table.select(column, ours).unique()
-            table = (
-                table.rename({ours: usual})
-                if len(pairs) == pairs[column].n_unique() and not pairs[ours].has_nulls()
-                else table
-            )
+            if len(pairs) == pairs[column].n_unique() and not pairs[ours].has_nulls():
+                table = table.rename({ours: usual})
     table = table.drop(NAMES.values(), strict=False)
-    if len(abouts) > 1:
+    if len(format_tags) > 1:
         raise InputError(f"{source.origin} mixes boxes from files of different formats. Write them all in one way.")
-    if abouts.is_empty() or abouts[0].count(",") != 2:
+    if format_tags.is_empty() or format_tags[0].count(",") != 2:
         return dataclasses.replace(source, boxes=table)
-    file_format, box_format, units = (part or None for part in abouts[0].split(","))
+    file_format, box_format, units = (part or None for part in format_tags[0].split(","))
     # The user may have scaled the boxes since.
     sizes = table.select(pl.selectors.by_name(find_box(table, source.origin)[0]) & pl.selectors.numeric())
     if units == "normalised" and sizes.width and (sizes.max_horizontal() > 2).sum() > len(table) / 2:

@@ -9,6 +9,7 @@ Role = Literal["references", "detections"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Units = Literal["pixels", "normalised"]
 
+CORNERS = ("x1", "y1", "x2", "y2")
 OURS = "@boxscore."  # Begins the name of each column of ours that stands among the user's, so that none clashes.
 FILE, LINE = OURS + "file", OURS + "line"  # Readers add these, so that a message can point at the line.
 # In boxes that are handed to a user: the format that they were read from, which says how they are written.
@@ -46,5 +47,5 @@ class Source:
 
 
 def no_boxes(role: Role) -> pl.DataFrame:
-    numbers = ("score", "x1", "y1", "x2", "y2") if role == "detections" else ("x1", "y1", "x2", "y2")
+    numbers = ("score", *CORNERS) if role == "detections" else CORNERS
     return pl.DataFrame(schema={"image": pl.Int64, "label": pl.Int64} | dict.fromkeys(numbers, pl.Float64))

@@ -10,7 +10,7 @@ import polars as pl
 from boxscore.basics.arrays import Flags, Integers, is_rising
 from boxscore.basics.sorting import sort_rows
 from boxscore.engine.lazy import deferred
-from boxscore.formats.source import OURS
+from boxscore.formats.source import CORNERS, OURS
 from boxscore.matching import Matcher
 from boxscore.metrics.slices import Slicing
 from boxscore.tables import Dataset
@@ -18,7 +18,6 @@ from boxscore.tables.groups import refuse_clash
 from boxscore.tables.ids import UNKNOWN
 
 SIDES = ("detection", "reference")
-_CORNERS = ("x1", "y1", "x2", "y2")
 _SLICE, _SIDE, _ROW, _PLACE = (OURS + name for name in ("slice", "side", "input_row", "place"))
 _ROW_TYPES = {  # What the shown columns may be made from.
     **dict.fromkeys((*SIDES, "image_index", "class_index", "case", "other_class"), pl.UInt32),
@@ -135,7 +134,7 @@ def _columns(dataset: Dataset, shown: Mapping[str, pl.Expr], by: Sequence[str]) 
     columns |= {**shown, "score": fetch(dataset.detections["score"], "detection"), "iou": pl.col("iou")}
     columns |= {side: fetch(table["row"], side) for side, table in tables.items()}
     for side, table in tables.items():
-        columns |= {f"{side}_{name}": fetch(table[name], side) for name in _CORNERS}
+        columns |= {f"{side}_{name}": fetch(table[name], side) for name in CORNERS}
     shared = set(extras["detection"].columns) & set(extras["reference"].columns) | {"id", *columns, *by}
     for side, table in extras.items():
         for column in table:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from boxscore.charts.pictures import Size, data_url, extent, find_picture, stated_size
-from boxscore.charts.scene import CORNERS
+from boxscore.formats.source import CORNERS
 from boxscore.metrics.thresholds import Threshold
 from boxscore.report.results import Evaluation
 from boxscore.report.words import class_name, counted, without_folders

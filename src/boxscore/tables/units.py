@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from boxscore.basics.arrays import Floats, Integers
 from boxscore.errors import InputError
+from boxscore.formats.source import CORNERS
 from boxscore.tables.boxes import Boxes
 from boxscore.tables.ids import UNKNOWN, pick
 from boxscore.tables.options import Options
 
 Values = dict[str, NDArray[Any]]
 SIZES = ("width", "height")
-_CORNERS = ("x1", "y1", "x2", "y2")
 _FARTHEST_SHARE = 2.0  # Boxes may hang over the edge of the image, but not by this much.
 
 
@@ -28,7 +28,7 @@ class Conversion(NamedTuple):
 
     def applied(self, values: Values, images: pl.DataFrame, index: Integers) -> Values:
         values = _in_pixels(values, images, index) if self.is_scaled else values
-        return values | {name: values[name] - self.origin for name in _CORNERS} if self.origin else values
+        return values | {name: values[name] - self.origin for name in CORNERS} if self.origin else values
 
 
 def conversions(
@@ -113,7 +113,7 @@ def looks_normalised(boxes: Mapping[str, NDArray[Any]]) -> bool:
     """Whether every box fits in about one unit, and not all are whole numbers."""
     if any(boxes["x2"][:1] > _FARTHEST_SHARE) or _farthest(boxes).max(initial=0) > _FARTHEST_SHARE:
         return False
-    return any((boxes[name] % 1).any() for name in _CORNERS)
+    return any((boxes[name] % 1).any() for name in CORNERS)
 
 
 def telling_rows(boxes: Values) -> tuple[Integers, bool]:
@@ -122,7 +122,7 @@ def telling_rows(boxes: Values) -> tuple[Integers, bool]:
         return np.arange(0), False
     rows = [farthest.argmax(), boxes["x1"].argmin(), boxes["y1"].argmin()]
     is_far = bool(farthest[rows[0]] > _FARTHEST_SHARE)
-    return np.array(rows if is_far else [*rows, *((boxes[name] % 1).argmax() for name in _CORNERS)]), is_far
+    return np.array(rows if is_far else [*rows, *((boxes[name] % 1).argmax() for name in CORNERS)]), is_far
 
 
 def image_sizes(images: pl.DataFrame, index: Integers) -> list[Floats]:
@@ -139,7 +139,7 @@ def _farthest(boxes: Mapping[str, NDArray[Any]]) -> Floats:
 
 def _in_pixels(values: Values, images: pl.DataFrame, index: Integers) -> Values:
     width, height = image_sizes(images, index)
-    scaled = values | {name: values[name] * (width if name[0] == "x" else height) for name in _CORNERS}
+    scaled = values | {name: values[name] * (width if name[0] == "x" else height) for name in CORNERS}
     scaled["box_area"] = values["box_area"] * width * height
     if "area" in values:  # A stated area beyond the whole image is in pixels already.
         scaled["area"] = np.where(values["area"] > _FARTHEST_SHARE, values["area"], values["area"] * width * height)
